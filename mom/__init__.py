@@ -1,0 +1,1 @@
+"""A Slack bot that writes its own tools."""

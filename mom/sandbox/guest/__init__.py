@@ -1,0 +1,1 @@
+"""The process inside a sandbox. Standard library only: its source is sent in at each start."""

@@ -1,0 +1,28 @@
+#!/bin/sh
+# Runs a skill, after its setup if that has not run here in its present form.
+# Called through a link named after the skill, or as `skill NAME [ARGS]`.
+name=${0##*/}
+if [ "$0" = "$MOM_RUN/skill" ]; then name=$1; shift; fi
+folder=$MOM_SKILLS/$name
+done=$MOM_STATE/setup/$name
+
+if [ -f "$folder/setup" ] && ! cmp -s "$folder/setup" "$done"; then
+    # One lock for all skills, because package managers refuse to run twice at once.
+    # A setup that calls another skill already holds it.
+    if [ -z "$MOM_IN_SETUP" ]; then exec 9>"$MOM_STATE/setup.lock"; flock 9; fi
+    case " $MOM_IN_SETUP " in *" $name "*) ;; *)
+        if ! cmp -s "$folder/setup" "$done"; then
+            if ! (cd "$folder" && MOM_IN_SETUP="$MOM_IN_SETUP $name" ./setup) \
+                </dev/null >"$done.log" 2>&1 9>&-; then
+                echo "$folder/setup failed:" >&2
+                tail -n 40 "$done.log" >&2
+                exit 1
+            fi
+            cp "$folder/setup" "$done"
+        fi
+    esac
+    exec 9>&-
+fi
+program=${MOM_PROGRAM:-run}
+unset MOM_PROGRAM
+exec "$folder/$program" "$@"
