@@ -1,0 +1,81 @@
+"""The one place where a context is made fit to send, whatever happened to it."""
+
+import hashlib
+import re
+
+import msgspec
+from msgspec.structs import replace
+
+from .model import Model, result_cap
+from .records import Call, Message, Reply, Result, Said
+
+INTERRUPTED = (
+    "Interrupted: mom stopped while this call was waiting or running. It may have done some or "
+    "all of its work. Check before you repeat it."
+)
+_PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,40}")  # what every provider takes as a call's id
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def clip(text: str, size: int) -> str:
+    """Keep both ends of a text that is over `size` bytes."""
+    if len(text) * 4 <= size or len(data := text.encode()) <= size:
+        return text
+    head, tail = (part.decode(errors="ignore") for part in (data[: size // 2], data[-size // 2 :]))
+    return f"{head}\n[… {len(data) - size:,} bytes left out …]\n{tail}"
+
+
+def repair(messages: list[Message], model: Model) -> list[Message]:
+    """Each call gets one result, right after it. The same input always gives the same output."""
+    repaired: list[Message] = []
+    taken: set[str] = set()
+    longest_result = result_cap(model.window) + 400  # tools cut their own output, and say so
+    for message, results in _steps(messages):
+        if isinstance(message, Said):
+            repaired.append(_fit(message, model.window))
+            continue
+        if not message.calls and not message.text.strip():
+            continue
+        calls = [_portable(call, taken) for call in message.calls]
+        if calls != message.calls or (message.native and message.model != model.name):
+            repaired.append(replace(message, calls=calls, native=[]))
+        else:
+            repaired.append(message)
+        for original, call in zip(message.calls, calls, strict=True):
+            result = results.get(original.id) or Result(call.id, INTERRUPTED, failed=True)
+            if result.call_id != call.id:
+                result = replace(result, call_id=call.id)
+            repaired.append(_fit(result, longest_result))
+    return repaired
+
+
+def _steps(messages: list[Message]) -> list[tuple[Said | Reply, dict[str, Result]]]:
+    steps: list[tuple[Said | Reply, dict[str, Result]]] = []
+    results: dict[str, Result] = {}
+    for message in messages:
+        if isinstance(message, Result):
+            results[message.call_id] = message
+        elif isinstance(message, Reply):
+            steps.append((message, results := {}))
+        else:
+            steps.append((message, {}))
+    return steps
+
+
+def _fit(message: Said | Result, size: int) -> Said | Result:
+    text = clip(message.text, size) if message.text.strip() else "(empty)"
+    return message if text is message.text else replace(message, text=text)
+
+
+def _portable(call: Call, taken: set[str]) -> Call:
+    if call.id in taken or not _PORTABLE.fullmatch(call.id):
+        call = replace(call, id=hashlib.sha1(f"{len(taken)} {call.id}".encode()).hexdigest())
+    taken.add(call.id)
+    if not _NAME.fullmatch(call.name):
+        call = replace(call, name="unknown")
+    try:
+        _decode_object(call.arguments)
+    except (msgspec.DecodeError, RecursionError):
+        call = replace(call, arguments="{}")
+    return call
