@@ -1,0 +1,82 @@
+"""state.db: queues and counters. All work on it happens on one thread, off the event loop."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .config import SetupError
+
+VERSION = 1
+_SCHEMA = f"""
+BEGIN;
+-- A row outlives its message, so that a repeat is recognised however late it comes.
+CREATE TABLE inbox (
+    id TEXT NOT NULL UNIQUE, channel TEXT NOT NULL, thread TEXT NOT NULL, author TEXT NOT NULL,
+    at REAL NOT NULL, kind TEXT NOT NULL, crashes INTEGER NOT NULL DEFAULT 0, message BLOB
+);
+CREATE INDEX inbox_by_thread ON inbox (channel, thread, author);
+CREATE INDEX inbox_by_time ON inbox (channel, at);
+CREATE INDEX inbox_waiting ON inbox (at) WHERE message IS NOT NULL;
+CREATE TABLE outbox (id TEXT PRIMARY KEY, answer BLOB NOT NULL);
+CREATE TABLE drafts (
+    id INTEGER PRIMARY KEY, channel TEXT NOT NULL, name TEXT NOT NULL, open INTEGER NOT NULL,
+    shown INTEGER NOT NULL, draft BLOB NOT NULL
+);
+CREATE INDEX drafts_unsettled ON drafts (id) WHERE open OR NOT shown;
+CREATE TABLE skill_uses (
+    name TEXT PRIMARY KEY, uses INTEGER NOT NULL, failures INTEGER NOT NULL, last REAL NOT NULL
+);
+-- `unpriced` counts the requests whose cost is unknown.
+CREATE TABLE usage (
+    day TEXT, channel TEXT, person TEXT, model TEXT, requests INTEGER, input INTEGER,
+    output INTEGER, cost REAL, unpriced INTEGER, PRIMARY KEY (day, channel, person, model)
+) WITHOUT ROWID;
+CREATE TABLE marks (name TEXT PRIMARY KEY, at REAL NOT NULL);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+T = TypeVar("T")
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._thread = ThreadPoolExecutor(1, "database")
+        try:
+            self._connection = db = sqlite3.connect(path, check_same_thread=False)
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+            if version > VERSION:
+                raise SetupError(f"{path} has format {version}, from a newer mom. Upgrade mom.")
+            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            if version == 0:
+                db.executescript(_SCHEMA)
+        except sqlite3.Error as error:
+            raise SetupError(
+                f"Cannot open {path}: {error}. Check the disk, or restore it."
+            ) from None
+
+    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """One transaction, which is on disk when this returns. Cancelling does not undo it."""
+
+        def transaction() -> T:
+            with self._connection:
+                return work(self._connection)
+
+        return await asyncio.shield(asyncio.wrap_future(self._thread.submit(transaction)))
+
+    async def execute(self, sql: str, *values: object) -> list[Any]:
+        return await self.run(lambda db: db.execute(sql, values).fetchall())
+
+    async def mark(self, name: str) -> float | None:
+        rows = await self.execute("SELECT at FROM marks WHERE name = ?", name)
+        return rows[0][0] if rows else None
+
+    async def set_mark(self, name: str, at: float) -> None:
+        await self.execute("REPLACE INTO marks VALUES (?, ?)", name, at)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._connection.close()

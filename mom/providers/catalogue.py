@@ -1,0 +1,62 @@
+"""From a name such as `anthropic/claude-sonnet-5-6` to a model."""
+
+from ..config import Config, ModelFacts, Provider, SetupError
+from .remote import RemoteModel
+from .wire import Endpoint
+
+KNOWN = {
+    "ollama": Provider("http://127.0.0.1:11434/v1"),
+    "llama.cpp": Provider("http://127.0.0.1:8080/v1"),
+    "vllm": Provider("http://127.0.0.1:8000/v1"),
+    "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "gemini": Provider("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
+}
+_NO_KEY = "no-key-needed"
+
+
+class Models:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._models: dict[tuple[Endpoint, str, ModelFacts], RemoteModel] = {}
+
+    def get(self, name: str) -> RemoteModel:
+        """Raises SetupError for a name that no provider has, or a missing key."""
+        provider, _, model_id = name.partition("/")
+        if not name:
+            raise SetupError(
+                "No model is set. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name one in "
+                f"MOM_MODEL, in the environment or in {self._config.home}/.env."
+            )
+        if not model_id:
+            raise SetupError(f"The model {name} lacks its provider. Write it as anthropic/{name}.")
+        key = (
+            self._endpoint(provider),
+            model_id,
+            self._config.settings.models.get(name, ModelFacts()),
+        )
+        if key not in self._models:
+            self._models[key] = RemoteModel(*key)
+        return self._models[key]
+
+    async def close(self) -> None:
+        for model in self._models.values():
+            await model.close()
+
+    def _endpoint(self, name: str) -> Endpoint:
+        config, providers = self._config, KNOWN | self._config.settings.providers
+        if provider := providers.get(name):
+            key = config.require(provider.key_env, "its key") if provider.key_env else _NO_KEY
+            variable = provider.key_env or f"`providers.{name}.key_env` in mom.yaml"
+            return Endpoint(name, "chat", provider.base_url, key, variable)
+        if name not in ("anthropic", "openai"):
+            raise SetupError(
+                f"There is no provider {name}. Use anthropic, openai, {', '.join(providers)}, "
+                "or add it under `providers` in mom.yaml."
+            )
+        variable, url = f"{name.upper()}_API_KEY", config.env.get(f"{name.upper()}_BASE_URL")
+        key = (
+            _NO_KEY if url and variable not in config.env else config.require(variable, "your key")
+        )
+        if name == "anthropic":
+            return Endpoint(name, "messages", url, key, variable)
+        return Endpoint(name, "chat" if url else "responses", url, key, variable)

@@ -1,0 +1,116 @@
+"""A model behind an API: loading its SDK, checking it, and pricing its replies."""
+
+import asyncio
+import logging
+import uuid
+from importlib import import_module
+
+from msgspec.structs import replace
+
+from ..agent.model import Fault, ModelError, Request
+from ..agent.records import Message, Reply, Usage
+from ..config import ModelFacts, SetupError
+from . import errors
+from .wire import Endpoint, OnText, Profile, Wire, whole_characters
+
+log = logging.getLogger(__name__)
+
+ASSUMED_WINDOW = 128_000
+_DESCRIBE_SECONDS = 5
+
+
+class RemoteModel:
+    def __init__(self, endpoint: Endpoint, model_id: str, facts: ModelFacts) -> None:
+        self.name = f"{endpoint.provider}/{model_id}"
+        self.window = facts.window or ASSUMED_WINDOW
+        self._endpoint, self._facts = endpoint, facts
+        self._profile = Profile(model_id, effort=facts.effort)
+        self._loading: asyncio.Task[Wire] | None = None
+        self._refusal = ""
+
+    async def ready(self) -> None:
+        await self._wire()
+
+    async def check(self) -> None:
+        """Raise SetupError if the provider says that the key or the model's name is wrong."""
+        await self.ready()
+        if self._refusal:
+            raise SetupError(self._refusal)
+
+    async def reply(self, request: Request, on_text: OnText) -> Reply:
+        wire = await self._wire()
+        if not self._profile.images:
+            messages = list(map(_without_images, request.messages))
+            request = Request(request.system, request.tools, messages, request.cache_key)
+        try:
+            reply = await wire.reply(self._profile, request, lambda t: on_text(whole_characters(t)))
+        except ModelError:
+            raise
+        except Exception as error:  # three layers of libraries, and whatever the server sent
+            log.debug("The request failed", exc_info=True)
+            raise errors.classify(error, self._endpoint, self._profile.id) from error
+        if reply.stop == "length" and not (reply.text or reply.calls or reply.usage.output):
+            raise ModelError(Fault.OVERFLOW, "The model had no room left to answer.")
+        return self._finished(reply)
+
+    async def close(self) -> None:
+        if self._loading and not self._loading.cancel():
+            await self._loading.result().close()
+
+    def _finished(self, reply: Reply) -> Reply:
+        from . import prices
+
+        reply.model, reply.text = self.name, whole_characters(reply.text)
+        seen = set()
+        for call in reply.calls:
+            if not call.id or call.id in seen:  # some local servers give none, or one for all
+                call.id = uuid.uuid4().hex
+            seen.add(call.id)
+            call.arguments = whole_characters(call.arguments)
+        price = prices.look_up(self._endpoint.provider, self._profile.id, reply.usage)
+        reply.cost = float(price.total_price) if price and reply.usage.input else None
+        return reply
+
+    async def _wire(self) -> Wire:
+        self._loading = self._loading or asyncio.create_task(self._load())
+        return (
+            self._loading.result() if self._loading.done() else await asyncio.shield(self._loading)
+        )
+
+    async def _load(self) -> Wire:
+        profile, facts = self._profile, self._facts
+        wire = await asyncio.to_thread(self._connect)
+        listed, _ = await asyncio.gather(asyncio.to_thread(self._listed_window), self._ask(wire))
+        self.window = profile.window = facts.window or profile.window or listed or ASSUMED_WINDOW
+        profile.images = profile.images if facts.images is None else facts.images
+        return wire
+
+    def _connect(self) -> Wire:
+        wire: Wire = import_module(f".{self._endpoint.api}", __package__).Api(self._endpoint)
+        return wire
+
+    def _listed_window(self) -> int | None:
+        from . import prices
+
+        price = prices.look_up(self._endpoint.provider, self._profile.id, Usage())
+        return price.model.context_window if price else None
+
+    async def _ask(self, wire: Wire) -> None:
+        try:
+            async with asyncio.timeout(_DESCRIBE_SECONDS):
+                await wire.describe(self._profile)
+        except Exception as error:
+            status, message = errors.status_of(error), errors.message_of(error)
+            # A key may lack just this permission, and a server may lack just this route.
+            bad_key = status == 401 and "scope" not in message
+            bad_name = status == 404 and self._profile.id in message and "/models/" not in message
+            if bad_key or bad_name:
+                self._refusal = str(errors.classify(error, self._endpoint, self._profile.id))
+            else:
+                log.info("Could not check %s, and going on: %s", self.name, message)
+
+
+def _without_images(message: Message) -> Message:
+    if isinstance(message, Reply) or not message.images:
+        return message
+    return replace(message, images=[], text=f"{message.text}\n[This model cannot see images.]")
