@@ -1,7 +1,7 @@
 """Where the model's commands run: one sandbox for each channel, reached through one protocol."""
 
 from .backend import Backend, Options, Places, SandboxError
-from .client import Ask, Finished, Sandbox, SkillFile
+from .client import Ask, Finished, Printed, Sandbox, SkillFile
 
 __all__ = [
     "Ask",
@@ -9,6 +9,7 @@ __all__ = [
     "Finished",
     "Options",
     "Places",
+    "Printed",
     "Sandbox",
     "SandboxError",
     "SkillFile",

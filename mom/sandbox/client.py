@@ -27,6 +27,7 @@ class Finished(msgspec.Struct):
     code: int
     size: int  # of all the output
     spill: str | None  # a file with the output's start, when `tail` may not be all of it
+    skills_used: list[str]
     tail: bytes = b""
     timed_out: bool = False
 
@@ -36,6 +37,14 @@ class Excerpt(msgspec.Struct):
     size: int  # of the whole file
     line: int = 1
     data: bytes = b""
+
+
+class Printed(NamedTuple):
+    """What a `mom …` command prints and exits with."""
+
+    output: str = ""
+    remarks: str = ""
+    code: int = 0
 
 
 class SkillFile(NamedTuple):
@@ -55,12 +64,13 @@ class Sandbox:
         backend: Backend,
         folder: Path,
         options: Callable[[], Options] = Options,
-        answer: Callable[[Ask], Awaitable[tuple[int, str]]] | None = None,
+        answer: Callable[[Ask], Awaitable[Printed]] | None = None,
     ) -> None:
         self.places = backend.places(folder)
         self.editing = asyncio.Lock()  # held from reading a file to writing it back
         self.starts = 0
         self.changed_skills: set[str] = set()  # whoever deals with one takes it out
+        self.skill_uses: list[tuple[str, bool]] = []  # and whether each failed; likewise
         self.memory: str | None = None  # MEMORY.md, once the guest has shown it
         self._backend, self._folder, self._options, self._answer = backend, folder, options, answer
         self._connection: Connection | None = None
@@ -97,6 +107,8 @@ class Sandbox:
                 if not response.done():
                     connection.kill()
         finished, tail = await self._result(connection, response, Finished)
+        for name in dict.fromkeys(used := finished.skills_used[-100:]):
+            self.skill_uses.append((name, finished.code != 0 and name == used[-1]))
         return msgspec.structs.replace(finished, tail=tail[-keep:], timed_out=timed_out)
 
     async def read(self, path: str, start: int = 0, size: int = MAX_DATA) -> Excerpt:
@@ -219,13 +231,18 @@ class Sandbox:
         if header.ask and self._connection:
             if header.id in self._asks or len(self._asks) >= MAX_ASKS:
                 busy = f"mom: more than {MAX_ASKS} requests at once. Send fewer.\n"
-                self._connection.send("answer", busy.encode(), ask=header.id, code=1)
+                _answer(self._connection, header.id, Printed(remarks=busy, code=1))
                 return
             task = asyncio.create_task(self._reply(self._connection, header.id, header.ask))
             self._asks[header.id] = task
             task.add_done_callback(lambda _: self._asks.pop(header.id))
 
     async def _reply(self, connection: Connection, number: int, ask: Ask) -> None:
-        code, text = await self._answer(ask) if self._answer else (1, "mom: not available here\n")
-        with contextlib.suppress(SandboxError):
-            connection.send("answer", text.encode(), ask=number, code=code)
+        absent = Printed(remarks="mom: not available in this sandbox\n", code=1)
+        _answer(connection, number, await self._answer(ask) if self._answer else absent)
+
+
+def _answer(connection: Connection, number: int, printed: Printed) -> None:
+    data = "\0".join((printed.output, printed.remarks.replace("\0", ""))).encode()
+    with contextlib.suppress(SandboxError):
+        connection.send("answer", data, ask=number, code=printed.code)

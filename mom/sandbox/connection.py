@@ -22,6 +22,7 @@ class Ask(msgspec.Struct):
     argv: list[str]
     cwd: str
     thread: str
+    piped: str = ""
 
 
 class Header(msgspec.Struct):

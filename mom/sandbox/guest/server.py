@@ -37,7 +37,13 @@ class Guest:
         self._send = send
         self._workspace, run, state = hello["workspace"], hello["run"], hello["state"]
         self._spills = f"{state}/output"
-        for folder in (self._workspace, hello["skills"], f"{run}/bin", f"{state}/setup"):
+        for folder in (
+            self._workspace,
+            hello["skills"],
+            f"{run}/bin",
+            f"{run}/uses",
+            f"{state}/setup",
+        ):
             os.makedirs(folder, exist_ok=True)
         os.chdir(self._workspace)
         for path, text in hello["files"].items():
@@ -103,7 +109,12 @@ class Guest:
         output = commands.Output(keep, max_lines, f"{self._spills}/{command.mark}.txt")
         code = command.finish(output)
         del self._running[number]
-        return {"code": code, **output.close()}, bytes(output.tail)
+        used = []
+        with contextlib.suppress(FileNotFoundError):
+            log = f"{self._env['MOM_RUN']}/uses/{command.mark}"
+            used = files.read(log, 0, 2**16)[1].decode(errors="replace").split()
+            os.unlink(log)
+        return {"code": code, "skills_used": used, **output.close()}, bytes(output.tail)
 
     def do_kill(self, _: bytes, target: int) -> Answer:
         if command := self._running.get(target):

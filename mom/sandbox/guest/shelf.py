@@ -77,8 +77,8 @@ class Shelf:
     def _current_digest(self, name: str) -> str:
         try:
             return _digest(self._files(name))
-        except (OSError, ValueError):
-            return f"unreadable-{os.urandom(4).hex()}"  # `take` tells the harness why
+        except (OSError, ValueError) as error:
+            return _digest([("unreadable", 0, os.fsencode(str(error)))])  # `take` will say why
 
     def _look_at(self, name: str) -> str:
         if digest := self._current_digest(name):

@@ -25,4 +25,5 @@ if [ -f "$folder/setup" ] && ! cmp -s "$folder/setup" "$done"; then
 fi
 program=${MOM_PROGRAM:-run}
 unset MOM_PROGRAM
+if [ "$program" = run ]; then { echo "$name" >>"$MOM_RUN/uses/$MOM_CALL"; } 2>/dev/null; fi
 exec "$folder/$program" "$@"

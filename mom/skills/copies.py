@@ -1,0 +1,232 @@
+"""One channel's copy of the skills: keep it in step with the library, and record its changes."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from ..files import replace_file
+from ..sandbox import Sandbox, SandboxError, SkillFile
+from .drafts import Origin, State
+from .format import Skill, SkillError, check_files, check_name
+from .repository import Repository
+from .review import Review
+from .scanner import Scanner
+
+_BATCH_BYTES, _BATCH_SKILLS = 8 * 2**20, 500
+
+
+class Copy(Struct, array_like=True):
+    """The last sight of a skill in the sandbox."""
+
+    tree: str = ""  # what it held, in git
+    digest: str = ""  # the same, in the guest's terms
+    refused: str = ""  # the digest of a later state that could not be committed
+
+
+class Copies:
+    def __init__(
+        self, channel: str, folder: Path, sandbox: Sandbox, review: Review, scanner: Scanner
+    ) -> None:
+        self._channel, self._sandbox, self._review, self._scanner = (
+            channel,
+            sandbox,
+            review,
+            scanner,
+        )
+        self._library = review.library
+        self._copies_path, self._claims_path = folder / "copies.json", folder / "claims.json"
+        self._copies: dict[str, Copy] | None = None
+        # Whose calls changed each skill. On disk too, so that a crash does not change the author.
+        self._claims: dict[str, list[Origin]] = {}
+        with contextlib.suppress(FileNotFoundError):
+            stored = self._claims_path.read_bytes()
+            self._claims = msgspec.json.decode(stored, type=dict[str, list[Origin]])
+        self._turns: list[Origin] = []
+        self._calls: list[tuple[Origin, str]] = []
+        self._in_step_with: object = None
+        self._surveyed_start = 0
+        self._lock = asyncio.Lock()
+
+    @property
+    def draft_trees(self) -> dict[str, str]:
+        return {name: draft.tree for name, draft in self._review.drafts.of(self._channel).items()}
+
+    def offered(self) -> Mapping[str, Skill]:
+        if not (drafts := self._review.drafts.of(self._channel)):
+            return self._library.main.skills
+        shared = {n: skill for n, skill in self._library.main.skills.items() if n not in drafts}
+        return shared | {
+            n: Skill(n, d.description, d.manual) for n, d in drafts.items() if d.manual
+        }
+
+    @contextlib.contextmanager
+    def turn(self, origin: Origin) -> Iterator[None]:
+        """What a turn changed is not recorded before it leaves this block."""
+        self._turns.append(origin)
+        try:
+            yield
+        finally:
+            self._turns.remove(origin)
+
+    @contextlib.asynccontextmanager
+    async def call(self, origin: Origin, arguments: str) -> AsyncIterator[None]:
+        """Stands around each use of the sandbox."""
+        await self.bring_in_step()
+        self._calls.append(call := (origin, arguments))
+        try:
+            yield
+        finally:
+            calls = [call, *(other for other in self._calls if other is not call)]
+            self._calls = calls[1:]
+            if self._sandbox.changed_skills:
+                await self._claim(calls)
+
+    async def bring_in_step(self) -> None:
+        await self._sandbox.start()
+        if self._in_step_with != self._wanted_state():
+            async with self._lock:
+                state = self._wanted_state()
+                await self._survey_after_start()
+                await self._give()
+                self._in_step_with = state
+
+    async def record(self, private: bool) -> list[tuple[Origin, str]]:
+        """Commit each changed skill that no running turn has a claim on. Returns the refusals."""
+        refusals = []
+        async with self._lock:
+            if not self._finished_claims():
+                return []
+            await self._sandbox.start()
+            await self._survey_after_start()
+            digests = await self._sandbox.survey_skills()
+            copies = await self._load()
+            if len(copies) > 1 and not digests.keys() & copies.keys():
+                copies.clear()  # the folder was wiped, which nobody means as a change
+            for name in self._finished_claims():
+                origins = list(self._claims[name])
+                try:
+                    await self._record(name, origins, private)
+                except (SkillError, SandboxError) as error:
+                    if not self._sandbox.running:
+                        raise
+                    copies.setdefault(name, Copy()).refused = digests.get(name, "gone")
+                    notice = (
+                        f"The skill `{name}` was not committed: {error}. Its files are still there."
+                    )
+                    refusals.append((origins[0], notice))
+                if not any(origin in self._turns for origin in self._claims[name]):
+                    del self._claims[name]
+            self._in_step_with = None
+            await self._save()
+            await self._save_claims()
+        return refusals
+
+    def claim_conflicts(self, origin: Origin) -> None:
+        """After a conflict, a thread's next turn settles the skill, even by leaving it as it is."""
+        for name, draft in self._review.drafts.of(self._channel).items():
+            if draft.state is State.CONFLICT and draft.origin.thread == origin.thread:
+                self._claims.setdefault(name, [origin])
+
+    @property
+    def has_claims(self) -> bool:
+        return bool(self._claims)
+
+    def _wanted_state(self) -> object:
+        return self._sandbox.starts, self._library.main.commit, self.draft_trees
+
+    def _finished_claims(self) -> list[str]:
+        return [n for n, origins in self._claims.items() if not set(origins) & set(self._turns)]
+
+    async def _claim(self, calls: list[tuple[Origin, str]]) -> None:
+        """When calls overlap, those that name the skill are taken to have changed it, or all."""
+        while self._sandbox.changed_skills:
+            name = self._sandbox.changed_skills.pop()
+            naming = [origin for origin, arguments in calls if name in arguments]
+            origins = [*self._claims.get(name, ()), *(naming or (origin for origin, _ in calls))]
+            self._claims[name] = list(dict.fromkeys(origins))
+        await self._save_claims()
+        await self._scanner.warm_up()
+
+    async def _survey_after_start(self) -> None:
+        if self._surveyed_start == (start := self._sandbox.starts):
+            return
+        digests, copies = await self._sandbox.survey_skills(), await self._load()
+        for name in copies.keys() - digests.keys():
+            if name not in self._claims:  # lost rather than deleted, so it is given again
+                del copies[name]
+        for name, digest in digests.items():
+            known = copies.get(name, Copy())
+            if digest not in (known.digest, known.refused) and name not in self._claims:
+                self._sandbox.changed_skills.add(name)
+        self._surveyed_start = start
+
+    async def _give(self) -> None:
+        copies, wanted = await self._load(), {**self._library.main.trees, **self.draft_trees}
+        behind = [
+            name
+            for name in wanted.keys() | copies.keys()
+            if (copy := copies.get(name, Copy())).tree != wanted.get(name, "") and not copy.refused
+        ]
+
+        def next_batch(repository: Repository) -> list[tuple[str, str, list[SkillFile]]]:
+            batch: list[tuple[str, str, list[SkillFile]]] = []
+            size = 0
+            while behind and size < _BATCH_BYTES and len(batch) < _BATCH_SKILLS:
+                name = behind.pop()
+                files = repository.files(wanted.get(name, ""))
+                with contextlib.suppress(SkillError):  # dropped on the host, and unfit
+                    check_files(files)
+                    batch.append((name, copies.get(name, Copy()).digest, files))
+                    size += sum(len(file.data) for file in files)
+            return batch
+
+        while behind:
+            digests = await self._sandbox.put_skills(batch := await self._library.run(next_batch))
+            for name, _, _ in batch:
+                if digest := digests.get(name):
+                    copies[name] = Copy(wanted.get(name, ""), digest)
+                elif digest is not None:
+                    copies.pop(name, None)
+            await self._save()
+
+    async def _record(self, name: str, origins: list[Origin], private: bool) -> None:
+        copies = await self._load()
+        known = copies.get(name, Copy())
+        digest, files = await self._sandbox.take_skill(name)
+        draft = self._review.drafts.of(self._channel).get(name)
+        resolved = draft and draft.state is State.CONFLICT and draft.tree == known.tree
+        if digest == known.digest and not (resolved and not _has_conflict_markers(files)):
+            known.refused = ""
+            return
+        check_name(name)
+        check_files(files)
+        unchanged = set(await self._library.files(known.tree))
+        if secrets := await self._scanner.find([file for file in files if file not in unchanged]):
+            places = ", ".join(f"{path} line {line} ({kind})" for path, line, kind in secrets[:5])
+            raise SkillError(f"it holds a secret, at {places}. Read it from a variable instead")
+        tree = await self._review.propose(name, known.tree, files, origins, private)
+        copies[name] = Copy(tree, digest)
+
+    async def _load(self) -> dict[str, Copy]:
+        if self._copies is None:
+            stored = b"{}"
+            with contextlib.suppress(FileNotFoundError):
+                stored = await asyncio.to_thread(self._copies_path.read_bytes)
+            self._copies = msgspec.json.decode(stored, type=dict[str, Copy])
+        return self._copies
+
+    async def _save(self) -> None:
+        await replace_file(self._copies_path, msgspec.json.encode(self._copies))
+
+    async def _save_claims(self) -> None:
+        await replace_file(
+            self._claims_path, msgspec.json.encode(self._claims) if self._claims else None
+        )
+
+
+def _has_conflict_markers(files: list[SkillFile]) -> bool:
+    return any(b"\n>>>>>>> " in file.data and b"<<<<<<< " in file.data for file in files)
