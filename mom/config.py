@@ -137,6 +137,14 @@ class Config:
             raise SetupError(f"{variable} holds a line break or an odd character. Copy it again.")
         return value
 
+    def proxy_for(self, url: str) -> str | None:
+        """As HTTPS_PROXY and NO_PROXY have it."""
+        from urllib.parse import urlsplit
+        from urllib.request import getproxies, proxy_bypass
+
+        parts = urlsplit(url)
+        return None if proxy_bypass(parts.hostname or "") else getproxies().get(parts.scheme)
+
     @property
     def mirror_env(self) -> dict[str, str]:
         """Proxies and package indexes, which a sandbox needs too."""

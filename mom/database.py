@@ -17,7 +17,7 @@ CREATE TABLE inbox (
     id TEXT NOT NULL UNIQUE, channel TEXT NOT NULL, thread TEXT NOT NULL, author TEXT NOT NULL,
     at REAL NOT NULL, kind TEXT NOT NULL, crashes INTEGER NOT NULL DEFAULT 0, message BLOB
 );
-CREATE INDEX inbox_by_thread ON inbox (channel, thread, author);
+CREATE INDEX inbox_by_thread ON inbox (channel, thread, at);
 CREATE INDEX inbox_by_time ON inbox (channel, at);
 CREATE INDEX inbox_waiting ON inbox (at) WHERE message IS NOT NULL;
 CREATE TABLE outbox (id TEXT PRIMARY KEY, answer BLOB NOT NULL);

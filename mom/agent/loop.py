@@ -52,6 +52,9 @@ class Caller(Protocol):
     async def before_request(self) -> None:
         """Raise to end the run."""
 
+    async def after_compaction(self) -> None:
+        """The history has been rewritten anyway, so now the prompt may be too."""
+
     def spent(self, reply: Reply) -> None:
         """Called for every reply that is paid for, summaries too."""
 
@@ -83,6 +86,7 @@ class Agent:
         await self.model.ready()
         messages, window = self._transcript.messages, self.model.window
         self._transcript.append(await compaction.summarise(messages, window, self._ask))
+        await self._caller.after_compaction()
 
     def _has_work(self) -> bool:
         last = self._transcript.messages[-1]

@@ -1,0 +1,1 @@
+"""From a saved message to a saved answer."""

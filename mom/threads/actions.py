@@ -1,0 +1,245 @@
+"""What the `mom` command does inside a sandbox, with that channel's authority only."""
+
+import asyncio
+import logging
+import posixpath
+import shlex
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from ..agent.history import clip
+from ..agent.records import Ended, Said
+from ..agent.transcript import Transcript, read_records
+from ..sandbox import Ask, Printed, SandboxError
+from ..sandbox.guest.shelf import LEFT_OUT
+from ..skills import packs
+from ..skills.drafts import Origin, Person, Verdict
+from ..skills.format import SkillError, check_files, describe
+from . import reading
+from .channel import Channel, transcript_path
+from .messages import ActionError
+from .turn import Turn
+
+log = logging.getLogger(__name__)
+
+MAX_ATTACHMENT = 2**30  # Slack's own limit
+MAX_DEPTH = 2
+_HISTORY_LINES, _HISTORY_THREADS = 40, 2000
+
+
+@dataclass(frozen=True)
+class Caller:
+    channel: Channel
+    turns: dict[tuple[str, str], Turn]
+    ask: Ask
+
+    @property
+    def turn(self) -> Turn | None:
+        return self.turns.get((self.channel.id, self.ask.thread))
+
+    def origin(self) -> Origin:
+        """A program that outlives its turn can still reach the thread that started it."""
+        if self.turn:
+            return self.turn.origin
+        channel, thread = self.channel, self.ask.thread
+        try:
+            known = transcript_path(channel.services.config.home, channel.id, thread).exists()
+        except ValueError:
+            known = False
+        if not known:
+            raise ActionError("MOM_THREAD does not name a thread of this channel.")
+        return Origin(channel.id, thread, thread.partition("_")[0], Person("", "mom"))
+
+    def path(self, given: str) -> str:
+        return posixpath.join(self.ask.cwd, given)
+
+
+async def act(caller: Caller) -> Printed:
+    """click parses the arguments. Its own way of running would print in the harness."""
+    command: click.Command = mom
+    argv, context = caller.ask.argv, click.Context(mom, info_name="mom")
+    while isinstance(command, click.Group) and argv and argv[0] in command.commands:
+        command = command.commands[argv[0]]
+        context, argv = click.Context(command, context, argv[0]), argv[1:]
+    try:
+        if argv[:1] in (["--help"], ["-h"], ["help"]) or (
+            isinstance(command, click.Group) and not argv
+        ):
+            return Printed(context.get_help() + "\n")
+        if isinstance(command, click.Group):
+            raise click.UsageError(f"No such command {argv[0]!r}.")
+        command.parse_args(context, list(argv))
+        assert command.callback
+        printed = await command.callback(caller, **context.params)
+        return printed if isinstance(printed, Printed) else Printed(f"{printed}\n")
+    except click.UsageError as error:
+        return Printed(remarks=f"mom: {error.format_message()}\n\n{context.get_help()}\n", code=2)
+    except (ActionError, SandboxError, SkillError) as error:
+        return Printed(remarks=f"mom: {error}\n", code=1)
+    except Exception:
+        log.exception("An action failed")
+        return Printed(remarks="mom: that failed, because of a fault in mom.\n", code=1)
+
+
+class _Action(click.Command):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.add_help_option = False  # click would print the help itself
+
+
+class _Actions(click.Group):
+    command_class, group_class = _Action, type
+
+
+mom = _Actions("mom", help="Ask mom's harness for what a sandbox cannot do by itself.")
+skills = _Actions("skills", help="Find, check and import skills.")
+mom.add_command(skills)
+_TEXT = {"ignore_unknown_options": True}
+
+
+@mom.command()
+@click.argument("files", nargs=-1, required=True)
+async def attach(caller: Caller, files: tuple[str, ...]) -> str:
+    """Share files in this thread."""
+    sandbox, origin = caller.channel.sandbox, caller.origin()
+    for given in files:
+        try:
+            found = await sandbox.read(caller.path(given), size=0)
+        except SandboxError as error:
+            raise ActionError(f"cannot read {given}: {error}") from None
+        if not 0 < found.size <= MAX_ATTACHMENT:
+            raise ActionError(f"{given} has {found.size:,} bytes. A file must have 1 byte to 1 GB.")
+        name, chunks = posixpath.basename(found.path), sandbox.read_chunks(found.path, found.size)
+        await caller.channel.front.attach(origin, name, found.size, chunks)
+    return f"Shared {', '.join(files)}"
+
+
+@mom.command(context_settings=_TEXT)
+@click.argument("words", nargs=-1)
+async def history(caller: Caller, words: tuple[str, ...]) -> str:
+    """Show this channel's latest messages with all the words."""
+    channel, wanted = caller.channel, " ".join(words).lower().split()
+    folder = channel.services.config.home / "threads" / channel.id
+    said = await channel.front.history(channel.id)
+    oldest = min((at for at, _ in said), default=float("inf"))
+    if wanted or not said:  # mom's own transcripts reach further back
+        own = await asyncio.to_thread(
+            reading.conversation, folder, _HISTORY_THREADS if wanted else 10
+        )
+        said += [(at, text) for at, text in own if at < oldest]
+    found = sorted((at, text) for at, text in said if all(word in text.lower() for word in wanted))
+    lines = [
+        f"[{reading.day_and_time(at)}] {clip(text, 1000)}" for at, text in found[-_HISTORY_LINES:]
+    ]
+    if len(found) > len(lines):
+        lines.insert(
+            0, f"[{len(found) - len(lines)} earlier ones left out. Add words to narrow it.]"
+        )
+    return "\n".join(lines) or "Nothing found."
+
+
+@mom.command(context_settings=_TEXT)
+@click.argument("prompt", nargs=-1, required=True)
+async def run(caller: Caller, prompt: tuple[str, ...]) -> Printed:
+    """Give a task to a fresh agent, and print its answer."""
+    channel, parent, task = caller.channel, caller.turn, asyncio.current_task()
+    if not parent or not task:
+        raise ActionError("`mom run` works only while the turn that started it is running.")
+    if parent.depth >= MAX_DEPTH:
+        raise ActionError(f"agents nest only {MAX_DEPTH} deep. Do this task yourself.")
+    thread = f"{parent.origin.thread}_{uuid.uuid4().hex[:8]}"
+    transcript = Transcript(transcript_path(channel.services.config.home, channel.id, thread))
+    unheard = [Said(f"{' '.join(prompt)}\n\n{caller.ask.piped}".strip(), id=thread)]
+
+    async def hear() -> Said | None:
+        return unheard.pop() if unheard else None
+
+    turn = caller.turns[channel.id, thread] = Turn(
+        channel, transcript, parent.origin, hear=hear, parent=parent
+    )
+    parent.children.add(task)
+    try:
+        await turn.run()
+    finally:
+        del caller.turns[channel.id, thread]
+        parent.children.discard(task)
+    answer, copy = turn.answer, f"{channel.sandbox.places.state}/output/{thread}.txt"
+    transcript.append(Ended(turn.notice))
+    text = await asyncio.to_thread(
+        lambda: "\n".join(reading.as_text(read_records(transcript.path)))
+    )
+    await channel.sandbox.write(copy, text.encode())
+    return Printed(f"{answer}\n", f"[Its transcript is in {copy}]\n", int(turn.failed))
+
+
+@skills.command(context_settings=_TEXT)
+@click.argument("words", nargs=-1, required=True)
+async def search(caller: Caller, words: tuple[str, ...]) -> str:
+    """List the skills that best match the words."""
+    copies, text = caller.channel.skills, " ".join(words)
+    shared = [skill.name for skill in await caller.channel.services.review.library.search(text, 15)]
+    offered = copies.offered()
+    found = [
+        offered[name] for name in dict.fromkeys([*shared, *copies.draft_trees]) if name in offered
+    ]
+    return "\n".join(f"{s.name}/{s.manual}: {s.description}" for s in found) or "Nothing found."
+
+
+@skills.command()
+@click.argument("name")
+async def check(caller: Caller, name: str) -> Printed:
+    """Run a skill's setup and check in a fresh sandbox."""
+    channel = caller.channel
+    try:
+        _, files = await channel.sandbox.take_skill(name)
+        if not files:
+            raise SkillError("there is no such skill")
+        check_files(files)
+        describe(name, files)
+    except (SkillError, SandboxError) as error:
+        raise ActionError(f"{name}: {error}.") from None
+    result = await channel.services.review.checker.check(channel.id, name, files)
+    return Printed(
+        f"{result.summary}\n{result.output}".strip() + "\n", code=result.verdict is Verdict.FAILED
+    )
+
+
+@skills.command("import")
+@click.argument("source")
+async def import_(caller: Caller, source: str) -> str:
+    """Copy in the skills of a git URL or a folder. Runs none of their code."""
+    sandbox = caller.channel.sandbox
+    archive = f"{sandbox.places.state}/output/{uuid.uuid4().hex}.tar"
+    place = shlex.quote(source if packs.is_url(source) else caller.path(source))
+    enter = f"cd -- {place}"
+    if packs.is_url(source):
+        enter = f"""d=$(mktemp -d) && trap 'rm -rf "$d"' EXIT && cd "$d" &&
+            git clone -q --depth=1 -- {place} ."""
+    tar = shlex.join(
+        ["tar", "--hard-dereference", *(f"--exclude={n}" for n in LEFT_OUT), "-cf", archive, "."]
+    )
+    try:
+        done = await sandbox.run(f"{enter} && {tar}", timeout=300, env={"GIT_TERMINAL_PROMPT": "0"})
+        if done.code:
+            raise ActionError(
+                f"cannot fetch {source}: {done.tail.decode(errors='replace').strip()}"
+            )
+        if (size := (await sandbox.read(archive, size=0)).size) > packs.MAX_BYTES:
+            raise ActionError(
+                f"{source} is over {packs.MAX_BYTES >> 20} MB. Import one of its folders."
+            )
+        data = b"".join([chunk async for chunk in sandbox.read_chunks(archive, size)])
+    finally:
+        await sandbox.run(f"rm -f {shlex.quote(archive)}", timeout=10)
+    pack = await asyncio.to_thread(packs.from_archive, data, packs.pack_name(source))
+    lines = []
+    for name, files in pack.skills.items():
+        if (await sandbox.put_skills([(name, "", files)])).get(name):
+            sandbox.changed_skills.add(name)
+            lines.append(f"Imported {name}")
+        else:
+            lines.append(f"Skipped {name}: there is a skill of that name")
+    return "\n".join([*lines, *(f"Skipped {reason}" for reason in pack.skipped)])

@@ -1,0 +1,168 @@
+"""Chat commands. A bare word counts only as the whole message; with arguments it takes a `!`."""
+
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from ..agent.compaction import context_tokens
+from ..agent.records import Cleared, State
+from ..config import Config, SetupError
+from ..providers import Models
+from ..tools import TOOLS
+from .messages import Message
+from .reading import dollars
+from .thread import Command, Thread
+from .turn import Turn
+
+MAX_LISTED = 100
+_COMMAND = re.compile(r"!(\w+)(?:\s+(.+))?|(\w+)", re.S)
+_COMMANDS: dict[str, tuple[Callable[[str, Thread, Message], Awaitable[str]], bool]] = {}
+
+
+def command_in(message: Message) -> tuple[Command, bool] | None:
+    found = None if message.news or message.files else _COMMAND.fullmatch(message.text.strip())
+    if not found or (name := (found[1] or found[3]).lower()) not in _COMMANDS:
+        return None
+    run, waits = _COMMANDS[name]
+    return partial(run, (found[2] or "").strip("` ")), waits
+
+
+def _command(
+    *, waits: bool = False
+) -> Callable[[Callable[[str, Thread, Message], Awaitable[str]]], None]:
+    """One that `waits` changes the transcript, so it runs between turns."""
+
+    def register(run: Callable[[str, Thread, Message], Awaitable[str]]) -> None:
+        _COMMANDS[run.__name__.rstrip("_")] = run, waits
+
+    return register
+
+
+@_command()
+async def stop(_: str, thread: Thread, message: Message) -> str:
+    """End what I am doing in this thread."""
+    return (
+        "" if await thread.stop(message.origin.asker.name) else "I am not working on anything here."
+    )
+
+
+@_command()
+async def status(_: str, thread: Thread, message: Message) -> str:
+    """What I am doing here, and with how much context."""
+    services, transcript = thread.channel.services, await thread.transcript()
+    settings = services.config.of(thread.channel.id)
+    name = transcript.state.get("model") or settings.model
+    doing = f"Working: step {thread.turn.meter.steps + 1}" if thread.turn else "Idle"
+    spent = dollars(services.ledger.today(thread.channel.id))
+    return (
+        f"{doing}. Model `{name}`, with about {context_tokens(transcript):,} of "
+        f"{services.models.get(name).window:,} tokens in use. The sandbox is "
+        f"{'running' if thread.channel.sandbox.running else 'asleep'}. "
+        f"This channel has spent {spent} of ${settings.budget.day_usd:g} today."
+    )
+
+
+@_command(waits=True)
+async def new(_: str, thread: Thread, message: Message) -> str:
+    """Start with a fresh context. Files, installs and memory stay."""
+    inbox = thread.channel.services.inbox
+    (await thread.transcript()).append(Cleared())
+    await inbox.settle(await inbox.asides(thread.channel.id, thread.id), None)
+    return "Starting afresh."
+
+
+@_command(waits=True)
+async def compact(_: str, thread: Thread, message: Message) -> str:
+    """Summarise the older part of this thread now."""
+    transcript = await thread.transcript()
+    if len(transcript.messages) < 2:
+        return "There is nothing to summarise yet."
+    before, turn = context_tokens(transcript), Turn(thread.channel, transcript, message.origin)
+    await turn.run(compact_only=True)
+    after = context_tokens(transcript)
+    return turn.notice or f"Summarised: from about {before:,} tokens to {after:,}."
+
+
+@_command()
+async def reload(_: str, thread: Thread, message: Message) -> str:
+    """Read the settings and the skills folder again."""
+    services = thread.channel.services
+    try:
+        fresh = Config.load()
+        check_settings(fresh)
+    except SetupError as error:
+        return f"I kept the old settings: {error}"
+    services.config.settings, services.config.env = fresh.settings, fresh.env
+    await services.review.library.refresh()
+    return "Reloaded."
+
+
+@_command(waits=True)
+async def model(name: str, thread: Thread, message: Message) -> str:
+    """Show this thread's model. `!model NAME` changes it."""
+    services, transcript = thread.channel.services, await thread.transcript()
+    if not name:
+        current = transcript.state.get("model") or services.config.of(thread.channel.id).model
+        return f"This thread uses `{current}`. Change it with `!model PROVIDER/ID`."
+    try:
+        await services.models.get(name).check()
+    except SetupError as error:
+        return f"I kept the model: {error}"
+    transcript.append(State("model", name))
+    return f"This thread now uses `{name}`."
+
+
+@_command()
+async def skills(words: str, thread: Thread, message: Message) -> str:
+    """List the skills. `!skills WORDS` searches them."""
+    channel = thread.channel
+    library, drafts = channel.services.review.library, channel.skills.draft_trees
+    found = await library.search(words, 20) if words else list(channel.skills.offered().values())
+    found.sort(key=lambda skill: skill.name not in drafts)
+    lines = [
+        f"- `{skill.name}`{' (draft)' * (skill.name in drafts)}: {skill.description[:200]}"
+        for skill in found[:MAX_LISTED]
+    ]
+    if len(found) > MAX_LISTED:
+        lines.append(f"- and {len(found) - MAX_LISTED} more. Search with `!skills WORDS`.")
+    lines += (
+        f"- `{name}` is broken: {why}." for name, why in list(library.main.broken.items())[:20]
+    )
+    return "\n".join(lines) or "No skills found."
+
+
+@_command()
+async def usage(_: str, thread: Thread, message: Message) -> str:
+    """This channel's tokens and cost over 30 days."""
+    ledger, tables = thread.channel.services.ledger, []
+    for by in ("day", "person", "model"):
+        if rows := await ledger.totals(by, 30, thread.channel.id):
+            lines = [
+                f"| {by.title()} | Requests | Tokens in | Tokens out | Cost |",
+                "|---|--:|--:|--:|--:|",
+            ]
+            for row in rows:
+                cost, key = dollars(row.cost, row.unpriced), row.key.replace("|", "/")
+                lines.append(
+                    f"| {key} | {row.requests:,} | {row.input:,} | {row.output:,} | {cost} |"
+                )
+            tables.append("\n".join(lines))
+    return "\n\n".join(tables) or "This channel has spent nothing in the last 30 days."
+
+
+@_command()
+async def help_(_: str, thread: Thread, message: Message) -> str:
+    """Show this."""
+    lines = (f"- `{name}`: {run.__doc__}" for name, (run, _) in _COMMANDS.items())
+    return "Ask me anything. These words, on their own, are commands:\n" + "\n".join(lines)
+
+
+def check_settings(config: Config) -> None:
+    """Refuse names of tools and providers that do not exist."""
+    for settings in (config.settings, *config.settings.channels.values()):
+        if unknown := [name for name in settings.tool_names() if name not in TOOLS]:
+            raise SetupError(
+                f"There is no tool {unknown[0]}. In MOM_TOOLS or `tools`, use: {', '.join(TOOLS)}."
+            )
+        for name in (settings.model, *filter(None, [settings.fallback_model])):
+            Models(config).get(name)
