@@ -1,0 +1,132 @@
+"""Builds the parts, connects them, and takes them down in order."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable
+from dataclasses import dataclass
+
+from .background import Background
+from .config import Config
+from .database import Database
+from .providers import Models
+from .sandbox import Backend
+from .sandbox.bubblewrap import Bubblewrap
+from .sandbox.host import Host
+from .skills.checks import Checker
+from .skills.drafts import Drafts
+from .skills.library import Library
+from .skills.review import Review
+from .skills.scanner import Scanner
+from .skills.uses import Uses
+from .terminal import control
+from .terminal.console import Console
+from .terminal.front import TerminalFront
+from .threads.channel import Services
+from .threads.commands import check_settings
+from .threads.inbox import Inbox
+from .threads.messages import TERMINAL, Front
+from .threads.router import Router
+from .threads.spending import Ledger
+
+log = logging.getLogger(__name__)
+
+
+def backend_for(config: Config) -> Backend:
+    if config.settings.sandbox == "host":
+        return Host(config.plain_env)
+    return Bubblewrap(config.cache, config.mirror_env)
+
+
+@dataclass
+class _Fronts:
+    terminal: TerminalFront
+    slack: Front | None = None
+
+    def of(self, channel: str) -> Front | None:
+        return self.terminal if channel == TERMINAL else self.slack
+
+
+@contextlib.asynccontextmanager
+async def _services(config: Config, models: Models) -> AsyncIterator[tuple[Services, Database]]:
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(models.close)
+        database = stack.enter_context(contextlib.closing(Database(config.home / "state.db")))
+        library = Library(config.home / "skills", config.settings.remote)
+        drafts, ledger, scanner = Drafts(database), Ledger(database), Scanner(config.cache)
+        await asyncio.gather(library.open(), drafts.open(), ledger.open())
+        backend = backend_for(config)
+        review = Review(config, library, drafts, Checker(config, backend, library))
+        for part in (library, ledger, scanner, review):
+            stack.push_async_callback(part.close)
+        inbox, uses = Inbox(database), Uses(database, library)
+        yield Services(config, backend, models, inbox, ledger, review, scanner, uses), database
+
+
+def _route(services: Services) -> tuple[Router, _Fronts, Console]:
+    fronts = _Fronts(TerminalFront(services.config.home, services.review.drafts))
+    router = Router(services, fronts.of)
+    services.review.tell = router.tell
+    return router, fronts, Console(router, fronts.terminal)
+
+
+@contextlib.asynccontextmanager
+async def for_one_command(config: Config) -> AsyncIterator[None]:
+    """Stand in for `mom serve`, without Slack, for a command that finds nothing serving."""
+    async with _services(config, Models(config)) as (services, _):
+        router, _, console = _route(services)
+        watching = asyncio.create_task(services.review.library.follow_folder())
+        try:
+            async with control.listening(config.home, console.handle, patient=True):
+                yield
+            await router.close(grace=None)
+            await services.review.close(grace=None)
+        finally:
+            watching.cancel()
+            await router.close()
+
+
+async def serve(config: Config) -> None:
+    """Run until cancelled."""
+    check_settings(config)
+    models = Models(config)
+    async with contextlib.AsyncExitStack() as stack:
+        upkeep = Background()
+        stack.push_async_callback(upkeep.close)
+        from .slack import SlackFront
+
+        upkeep.start(models.get(config.settings.model).ready())  # the slowest part of starting
+        services, database = await stack.enter_async_context(_services(config, models))
+        stack.push_async_callback(upkeep.close)
+        router, fronts, console = _route(services)
+        slack = fronts.slack = await stack.enter_async_context(
+            SlackFront.open(config, router, database)
+        )
+        stack.push_async_callback(services.inbox.forgive)
+        stack.push_async_callback(router.close)
+        await stack.enter_async_context(control.listening(config.home, console.handle))
+        await services.review.checker.clear_leftovers()
+        services.review.resume_checks()
+        await router.resume()
+        upkeep.start(services.review.library.follow_folder())
+        upkeep.start(services.review.library.follow_remote())
+        await _all_or_first_failure(slack.run(), _check(services))
+
+
+async def _check(services: Services) -> None:
+    config = services.config
+    await asyncio.gather(
+        services.backend.check(), services.models.get(config.settings.model).check()
+    )
+    log.info("mom is running with %s, in %s", config.settings.model, config.home)
+    await services.backend.prepare()
+
+
+async def _all_or_first_failure(*work: Awaitable[None]) -> None:
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)

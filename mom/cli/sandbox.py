@@ -1,0 +1,56 @@
+import asyncio
+import shlex
+import sys
+
+import click
+
+from ..config import Config
+from .running import call, say, table
+
+
+@click.group()
+def sandbox() -> None:
+    """Prepare the base system; look into or renew a channel's sandbox."""
+
+
+@sandbox.command()
+def build() -> None:
+    """Build the base system, unless it is there."""
+    from ..app import backend_for
+
+    async def prepare() -> None:
+        backend = backend_for(Config.load())
+        await backend.check()
+        await backend.prepare()
+        say(f"The {backend.name} sandbox is ready.")
+
+    asyncio.run(prepare())
+
+
+@sandbox.command("list")
+def list_() -> None:
+    """List the channels that have a sandbox."""
+    rows = [(channel, "running" if awake else "asleep") for channel, awake in call("sandbox_list")]
+    table(("CHANNEL", "STATE"), rows)
+
+
+@sandbox.command(
+    context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False}
+)
+@click.argument("channel")
+@click.argument("command", nargs=-1)
+def shell(channel: str, command: tuple[str, ...]) -> None:
+    """Run a command in a channel's sandbox, or each line of input in a fresh shell."""
+    code, lines = 0, [command[0] if len(command) == 1 else shlex.join(command)]
+    for line in lines if command else sys.stdin:
+        code, output = call("sandbox_run", channel=channel, command=line)
+        say(output.removesuffix("\n"))
+    sys.exit(code)
+
+
+@sandbox.command()
+@click.argument("channel")
+def reset(channel: str) -> None:
+    """Drop a channel's installs. Its /workspace and /skills stay."""
+    call("sandbox_reset", channel=channel)
+    say(f"The sandbox of {channel} starts afresh at its next use.")

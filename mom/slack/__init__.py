@@ -1,0 +1,5 @@
+"""The Slack front end."""
+
+from .front import SlackFront
+
+__all__ = ["SlackFront"]

@@ -1,0 +1,111 @@
+"""Find the requests that were made while mom was down or disconnected."""
+
+import asyncio
+import contextlib
+import logging
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from ..database import Database
+from ..threads.inbox import Inbox
+from .api import Api, Json, SlackError
+
+log = logging.getLogger(__name__)
+
+ACTIVE_FOR = 7 * 86400
+_MARGIN = 600  # longer than Slack retries an event, and than a connection can be deaf unnoticed
+_MARK = "heard until"
+
+
+class CatchUp:
+    def __init__(
+        self,
+        api: Api,
+        database: Database,
+        inbox: Inbox,
+        hear: Callable[[str, Json], Awaitable[None]],
+    ) -> None:
+        self._api, self._database, self._inbox, self._hear = api, database, inbox, hear
+        self._wanted = asyncio.Event()
+        self._heard_until = 0.0
+
+    async def open(self) -> None:
+        """The mark starts at mom's first start and only moves forward."""
+        self._heard_until = await self._database.mark(_MARK) or time.time()
+        await self._database.set_mark(_MARK, self._heard_until)
+
+    def request(self) -> None:
+        self._wanted.set()
+
+    async def run(self, connected: Callable[[], bool]) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), 60)
+            began = time.time()
+            try:
+                if self._wanted.is_set():
+                    self._wanted.clear()
+                    await self._search(self._heard_until)
+                if connected() and not self._wanted.is_set():
+                    self._heard_until = max(self._heard_until, began - _MARGIN)
+                    await self._database.set_mark(_MARK, self._heard_until)
+            except (SlackError, sqlite3.OperationalError) as error:
+                log.warning("Could not catch up on missed messages (%s). Trying again.", error)
+                self._wanted.set()
+                await asyncio.sleep(30)
+
+    async def _search(self, since: float) -> None:
+        kinds = "public_channel,private_channel,im,mpim"
+        listing = self._api.pages(
+            "users.conversations", "channels", types=kinds, exclude_archived=True
+        )
+        channels = [channel["id"] async for channel in listing]
+        last_used = await self._inbox.last_used()
+        for channel in sorted(channels, key=lambda channel: -last_used.get(channel, 0)):
+            try:
+                await self._search_channel(channel, since)
+            except SlackError as error:
+                if error.passing:
+                    raise
+                log.warning("Could not catch up on %s: %s", channel, error)
+
+    async def _search_channel(self, channel: str, since: float) -> None:
+        horizon = min(since, time.time() - ACTIVE_FOR)
+        missed: dict[str, list[Json]] = {}
+        latest_replies: dict[str, float] = {}
+        async for event in self._read("conversations.history", channel, horizon):
+            latest_replies[event["ts"]] = float(event.get("latest_reply", 0))
+            if float(event["ts"]) > since:
+                missed[event["ts"]] = [event]
+        for root in await self._inbox.active_threads(channel, horizon):
+            if float(root) <= horizon:  # too old to have come up in the history
+                latest_replies[root] = time.time()
+        roots = missed.keys() | {root for root, at in latest_replies.items() if at > since}
+        if channel.startswith("D"):  # one conversation, which must keep its order
+            order = sorted(roots, key=float)
+        else:
+            order = sorted(roots, key=lambda root: -max(float(root), latest_replies[root]))
+        for root in order:
+            events = missed.get(root, [])
+            if latest_replies[root] > since:
+                events += await self._replies(channel, root, since)
+            for event in events:
+                await self._hear(channel, event)
+
+    async def _replies(self, channel: str, root: str, since: float) -> list[Json]:
+        try:
+            found = self._read("conversations.replies", channel, since, ts=root)
+            return [event async for event in found if event["ts"] != root]
+        except SlackError as error:
+            if error.code != "thread_not_found":
+                raise
+            return []
+
+    def _read(
+        self, method: str, channel: str, since: float, ts: str | None = None
+    ) -> AsyncIterator[Json]:
+        oldest = f"{since:.6f}"
+        return self._api.pages(
+            method, "messages", unhurried=True, channel=channel, oldest=oldest, ts=ts
+        )

@@ -1,0 +1,242 @@
+"""Connects Slack's events to the router, and the router's answers to Slack."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from typing import Any
+
+from slack_bolt.async_app import AsyncApp
+from slack_bolt.authorization import AuthorizeResult
+
+from ..agent.loop import Event
+from ..background import Background
+from ..config import Config, SetupError
+from ..database import Database
+from ..skills.drafts import Origin, State
+from ..threads.channel import transcript_path
+from ..threads.messages import ActionError, Answer, Kind, Message
+from ..threads.reading import records_of_turn
+from ..threads.router import Router
+from . import blocks, files, views
+from .api import Api, Json, SlackError, back_off
+from .catch_up import CatchUp
+from .connection import Connection
+from .directory import Directory
+from .display import Stage
+from .hearing import Hearing
+from .live import Live
+from .reviews import Reviews
+
+log = logging.getLogger(__name__)
+
+ASK_FIRST_AFTER = 6 * 3600
+_STALE = "I was away when you asked this. If you still want it, mention me here and say so."
+
+
+class SlackFront:
+    def __init__(
+        self, api: Api, identity: Json, app_token: str, router: Router, database: Database
+    ) -> None:
+        self._api, self._identity, self._router, self._database = api, identity, router, database
+        self._services = services = router.services
+        self._stage = Stage(api, identity["user_id"], identity["team_id"])
+        self._directory = Directory(api, services.config, identity)
+        self._hearing = hearing = Hearing(api, identity, self._directory, services.inbox)
+        self.admit, self.introduce, self.present = hearing.admit, hearing.introduce, hearing.present
+        self.is_private = self._directory.is_private
+        self._reviews = Reviews(self._stage, services.config, self._directory, services.review)
+        self._catch_up = CatchUp(api, database, services.inbox, self._hear)
+        self._connection = Connection(self._bolt_app(), app_token, self._catch_up.request)
+        self._lives: dict[str, tuple[Live, Live | None]] = {}  # each with the one before it
+        self._latest: dict[tuple[str, str], Live] = {}
+        self._dms = asyncio.Lock()
+        self._work = Background()
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(
+        cls, config: Config, router: Router, database: Database
+    ) -> AsyncIterator["SlackFront"]:
+        token = config.require("SLACK_BOT_TOKEN", "the Slack app's bot token (xoxb-…)")
+        app_token = config.require("SLACK_APP_TOKEN", "the Slack app's app-level token (xapp-…)")
+        url = config.env.get("MOM_SLACK_API_URL", "https://slack.com/api").rstrip("/") + "/"
+        api = Api(token, url, config.proxy_for(url))
+        async with api.session:
+            front = cls(api, await _identify(api), app_token, router, database)
+            await front._catch_up.open()
+            await front._reviews.open()
+            try:
+                yield front
+            finally:
+                await front._close()
+
+    async def run(self) -> None:
+        """Hear Slack until cancelled."""
+        self._work.start(self._catch_up.run(lambda: self._connection.connected))
+        self._work.start(self._reviews.keep_reminding(self._database))
+        try:
+            await self._connection.run()
+        finally:
+            await self._work.close()
+
+    def watch(self, message: Message) -> Callable[[Event], None]:
+        if message.id not in self._lives:  # it is, when a turn is tried again after a full disk
+            live, after = self._lives[message.id] = self._queue(message)
+            live.begin(after, quietly=message.kind is Kind.MAYBE)
+        return self._lives[message.id][0].watch
+
+    async def deliver(self, answer: Answer) -> None:
+        if answer.id in self._lives:
+            live, after = self._lives[answer.id]
+        elif answer.resumed:
+            live, after = self._lives[answer.id] = self._queue(answer)
+        else:  # a remark, which need not wait for the turn that is running
+            live, after = (
+                Live(self._stage, answer.origin, answer.id, answer.since - 300, False),
+                None,
+            )
+        await live.finish(answer, after)
+        self._lives.pop(answer.id, None)
+        if self._latest.get(place := (answer.origin.channel, answer.origin.reply_to)) is live:
+            del self._latest[place]
+
+    async def attach(
+        self, origin: Origin, name: str, size: int, data: AsyncIterator[bytes]
+    ) -> None:
+        with _as_action_error():
+            await files.upload(self._api, origin.channel, origin.reply_to, name, size, data)
+
+    async def history(self, channel: str) -> list[tuple[float, str]]:
+        with _as_action_error():
+            return await self._hearing.history(channel)
+
+    def _queue(self, item: Message | Answer) -> tuple[Live, Live | None]:
+        since = item.at if isinstance(item, Message) else item.since
+        place = item.origin.channel, item.origin.reply_to
+        live, after = (
+            Live(self._stage, item.origin, item.id, since, item.resumed),
+            self._latest.get(place),
+        )
+        self._latest[place] = live
+        return live, after
+
+    async def _close(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(3):
+                await asyncio.gather(*(live.abandon() for live, _ in self._lives.values()))
+        await self._reviews.close()
+        await self._directory.close()
+
+    def _bolt_app(self) -> AsyncApp:
+        identity = self._identity
+        known = AuthorizeResult(
+            enterprise_id=identity.get("enterprise_id"),
+            team_id=identity["team_id"],
+            bot_user_id=identity["user_id"],
+            bot_id=identity.get("bot_id"),
+            bot_token=self._api.client.token,
+        )
+
+        async def authorize() -> AuthorizeResult:
+            return known
+
+        async def hear(event: Json) -> None:
+            await self._hear(event.get("channel", ""), event)
+
+        # Listeners run before the acknowledgement, and one that raises withholds it.
+        logging.getLogger("slack_bolt").setLevel(logging.ERROR)  # it warns of what is meant here
+        app = AsyncApp(
+            name="mom", client=self._api.client, authorize=authorize, process_before_response=True
+        )
+        app.event("message")(hear)
+        app.event("app_mention")(hear)
+        app.event("agent_session_stopped")(self._afterwards(self._stop_pressed))
+        app.event("app_home_opened")(self._afterwards(self._home_opened))
+        app.action("details")(self._afterwards(self._show_details))
+        for verb in ("submit", "approve", "reject", "revert"):
+            app.action(f"review-{verb}")(self._afterwards(self._reviews.click))
+        app.view("review-reason")(self._afterwards(self._reviews.reason_given))
+        return app
+
+    def _afterwards(
+        self, work: Callable[[Json], Coroutine[Any, Any, None]]
+    ) -> Callable[..., Awaitable[None]]:
+        async def listener(ack: Callable[[], Awaitable[object]], body: Json) -> None:
+            await ack()
+            self._work.start(work(body))
+
+        return listener
+
+    async def _hear(self, channel: str, event: Json) -> None:
+        # Which conversation a DM joins depends on the one before it.
+        async with self._dms if channel.startswith("D") else contextlib.nullcontext():
+            if not (message := await self._hearing.message_for(channel, event)):
+                return
+            if time.time() - message.at < ASK_FIRST_AFTER or "edited" in event:
+                await self._router.submit(message)
+            else:
+                await self._router.postpone(message, _STALE if message.kind is Kind.REQUEST else "")
+
+    async def _stop_pressed(self, body: Json) -> None:
+        event = body["event"]
+        user, channel = await self._directory.user(event["user"]), event["channel"]
+        thread = await self._services.inbox.thread_of(f"{channel}:{event['thread_ts']}")
+        if not self._directory.refusal(user):
+            await self._router.stop(channel, thread or event["thread_ts"], user.person.name)
+            where = {"channel_id": channel, "thread_ts": event["thread_ts"]}
+            await self._api.insist("agents.sessions.setStatus", status="active", **where)
+
+    async def _home_opened(self, body: Json) -> None:
+        if body["event"].get("tab") != "home":
+            return
+        who = body["event"]["user"]
+        if refusal := self._directory.refusal(await self._directory.user(who)):
+            view = {"type": "home", "blocks": [blocks.section(refusal)]}
+        else:
+            reviews = await self._directory.reviewer(who)
+            waiting = [
+                draft
+                for draft in self._services.review.drafts.all_open()
+                if draft.state is State.WAITING and (reviews or not draft.private)
+            ]
+            view = views.home(waiting, await self._services.uses.entries())
+        await self._api.insist("views.publish", user_id=who, view=view)
+
+    async def _show_details(self, body: Json) -> None:
+        thread, _, message_id = body["actions"][0]["value"].partition(" ")
+        path = transcript_path(self._services.config.home, body["channel"]["id"], thread)
+        if refusal := self._directory.refusal(await self._directory.user(body["user"]["id"])):
+            view = blocks.modal("Details", [blocks.section(refusal)])
+        else:
+            view = await asyncio.to_thread(lambda: views.details(records_of_turn(path, message_id)))
+        await self._api.call("views.open", trigger_id=body["trigger_id"], view=view)
+
+
+async def _identify(api: Api) -> Json:
+    for attempt in itertools.count():
+        try:
+            identity = await api.call("auth.test")
+        except SlackError as error:
+            if not error.passing:
+                fix = "Use the app's bot token (xoxb-…), from its OAuth & Permissions page."
+                raise SetupError(f"Slack refused SLACK_BOT_TOKEN ({error.code}). {fix}") from None
+            log.warning("Cannot reach Slack (%s). Trying again.", error.code)
+            await back_off(attempt)
+        else:
+            break
+    if not identity.get("bot_id"):
+        raise SetupError(
+            "SLACK_BOT_TOKEN is not a bot's token. Use the one that starts with xoxb-."
+        )
+    return identity
+
+
+@contextlib.contextmanager
+def _as_action_error() -> Iterator[None]:
+    try:
+        yield
+    except SlackError as error:
+        raise ActionError(f"Slack refused that ({error}).") from None

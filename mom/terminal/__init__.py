@@ -1,0 +1,1 @@
+"""The terminal front end, and the socket by which commands reach the process that owns a home."""

@@ -1,0 +1,42 @@
+# mom's settings. The values shown are the defaults or examples. Say `reload` to mom after a change.
+# The environment and .env come first: MOM_MODEL, MOM_SANDBOX, MOM_TOOLS and MOM_REVIEWERS.
+
+# model: anthropic/claude-sonnet-5-6
+# fallback_model: openai/gpt-6.2-sol   # used when the first stays down
+# tools: +grep                         # read, write, edit and bash, changed by +name and -name
+
+# budget:
+#   steps: 200       # model requests in one turn
+#   turn_usd: 20
+#   day_usd: 100     # for each channel
+
+# sandbox: auto      # or bubblewrap; `host` has no isolation at all. Needs a restart
+# network: true      # the internet is open; private ranges are closed
+# open_ranges: [10.1.0.0/16]
+
+# reviewers: [U0123ABCD]     # default: the workspace's admins and owners
+# review: on                 # `off` shares every skill at once, for one-person set-ups
+# review_channel: C0123ABCD  # cards go here too
+# remote: git@example.com:team/skills.git   # main is pushed there, and pulled. Needs a restart
+
+# allow:             # a list that is not empty shuts out everyone, or every channel, not on it
+#   people: [U0123ABCD]
+#   channels: [C0123ABCD]
+# deny:
+#   people: [U0456EFGH]
+#   channels: [C0456EFGH]
+
+# providers:         # servers that speak Chat Completions; then `model: gateway/ID`
+#   gateway:
+#     base_url: https://llm.example.com/v1
+#     key_env: GATEWAY_API_KEY
+# models:
+#   gateway/small:
+#     window: 32768
+#     images: false
+#     effort: low
+
+# channels:          # model, fallback_model, tools, budget, network and open_ranges, by channel id
+#   C0123ABCD:
+#     model: anthropic/claude-haiku-5-5
+#     network: false
