@@ -54,6 +54,7 @@ class Budget(Struct, frozen=True):
 class Provider(Struct):
     base_url: str
     key_env: str = ""
+    api: Literal["chat", "responses", "messages"] = "chat"
 
 
 class ModelFacts(Struct, frozen=True):
@@ -173,9 +174,18 @@ def _words(value: Words) -> list[str]:
     return re.findall(r"[^,\s]+", value if isinstance(value, str) else " ".join(value))
 
 
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """PyYAML would let a repeated key win silently, and so drop, say, a `deny` list."""
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"it has `{repeated[0]}` twice. Join the two.")
+        return super().construct_mapping(node, deep)
+
+
 def _settings(path: Path, env: Mapping[str, str]) -> Settings:
     try:
-        raw = _without_blanks(yaml.safe_load(read_text(path)) or {})
+        raw = _without_blanks(yaml.load(read_text(path), _Loader) or {})
     except yaml.YAMLError as error:
         raise SetupError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     except RecursionError:

@@ -26,10 +26,11 @@
 #   people: [U0456EFGH]
 #   channels: [C0456EFGH]
 
-# providers:         # servers that speak Chat Completions; then `model: gateway/ID`
+# providers:         # more servers; then `model: gateway/ID`
 #   gateway:
 #     base_url: https://llm.example.com/v1
 #     key_env: GATEWAY_API_KEY
+#     api: chat      # or responses (OpenAI), or messages (Anthropic)
 # models:
 #   gateway/small:
 #     window: 32768

@@ -47,7 +47,7 @@ class Models:
         if provider := providers.get(name):
             key = config.require(provider.key_env, "its key") if provider.key_env else _NO_KEY
             variable = provider.key_env or f"`providers.{name}.key_env` in mom.yaml"
-            return Endpoint(name, "chat", provider.base_url, key, variable)
+            return Endpoint(name, provider.api, provider.base_url, key, variable)
         if name not in ("anthropic", "openai"):
             raise SetupError(
                 f"There is no provider {name}. Use anthropic, openai, {', '.join(providers)}, "

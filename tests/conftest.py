@@ -1,0 +1,61 @@
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from driver import Driver
+
+from mom.config import Config
+from mom.sandbox import Sandbox
+from mom.sandbox.bubblewrap import Bubblewrap
+from mom.sandbox.host import Host
+from rig import BOB, Mom, running
+
+os.environ.setdefault("MOM_BIN", str(Path(sys.executable).with_name("mom")))
+
+
+@pytest.fixture
+async def launch():
+    """Starts `mom serve` in a new home, where bob is an admin."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def launch(settings="", *, start=True, **env):
+            # Chat Completions unless a test says otherwise: its SDK is the quickest to import.
+            env = {"MOM_MODEL": "openai/gpt-4o"} | Config.load().mirror_env | env
+            env |= {key: os.environ[key] for key in ["SSL_CERT_FILE"] if key in os.environ}
+            rig = await stack.enter_async_context(running(Mom, env=env, start=False))
+            rig.slack.space.add_user(BOB, "bob", is_admin=True)
+            driver = Driver(rig)
+            stack.callback(driver.check_the_end)
+            if settings:
+                driver.configure(settings)
+            if start:
+                await rig.bot.start()
+            return driver
+
+        yield launch
+
+
+@pytest.fixture
+async def mom(launch):
+    return await launch()
+
+
+def backend_named(name):
+    config = Config.load()
+    return Host(config.plain_env) if name == "host" else Bubblewrap(config.cache, config.mirror_env)
+
+
+@pytest.fixture(params=["bubblewrap", "host"])
+async def any_sandbox(request, tmp_path):
+    sandbox = Sandbox(backend_named(request.param), tmp_path / "channel")
+    yield sandbox
+    await sandbox.remove()
+
+
+@pytest.fixture
+async def sandbox(tmp_path):
+    sandbox = Sandbox(backend_named("bubblewrap"), tmp_path / "channel")
+    yield sandbox
+    await sandbox.remove()
