@@ -145,9 +145,8 @@ def test_pages_only_grow_fit_slack_and_lose_nothing(seed):
     pages, before, at = Pages(), [], 0
     while at < len(text):
         pages.feed(text[at : (at := at + rng.choice([1, 3, 40, 2000]))])
-        assert all(
-            new.startswith(old) for old, new in zip(before, now := pages.texts(), strict=False)
-        )
+        now = pages.texts()
+        assert all(new.startswith(old) for old, new in zip(before, now, strict=False))
         before = now
     assert before == Pages.of(text)
     whole = "\n".join(before)

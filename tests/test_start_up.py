@@ -10,8 +10,9 @@ from mom.config import Config, SetupError
 async def refusal(mom, *argv):
     code, output, errors = await mom.bot.run(*argv)
     assert code == 1 and output == ""
-    [line] = [line for line in errors.splitlines() if " INFO " not in line]
-    return line
+    lines = [line for line in errors.splitlines() if " INFO " not in line]
+    assert len(lines) == 1, errors
+    return lines[0]
 
 
 @pytest.mark.parametrize(

@@ -74,11 +74,11 @@ async def test_the_prompt_is_small_and_lists_the_starter_skills(launch, model):
 
 
 async def test_pip_and_npm_installs_last(mom):
-    install = "pip install -q tabulate && npm install -g --silent json5 && echo installed"
+    install = "pip install -q tabulate && npm install -g --silent cowsay && echo installed"
     assert (await mom.shell(install)).endswith("installed")
     await mom.restart(kill=True)
-    use = "echo a b | tabulate -f plain; echo '{a:1}' | json5"
-    assert await mom.shell(use) == 'a  b\n{"a":1}'
+    use = "echo a b | tabulate -f plain; cowsay moo | grep moo"
+    assert await mom.shell(use) == "a  b\n< moo >"
     assert (await mom.shell(use, channel=OTHER)).count("command not found") == 2
 
 

@@ -49,9 +49,10 @@ def is_due(transcript: Transcript, window: int) -> bool:
 
 
 async def summarise(
-    messages: list[Message], window: int, ask: Callable[[Request], Awaitable[Reply]]
+    transcript: Transcript, window: int, ask: Callable[[Request], Awaitable[Reply]]
 ) -> Summary:
     """Keeps at most half of the messages' tokens, so that it always makes room."""
+    messages = transcript.messages
     cut = _cut(messages, min(20_000, window // 8, sum(map(tokens, messages)) // 2))
     piece_size = window  # in bytes, so that even a token for each byte overflows only just
     entries = [_flatten(message, piece_size // 3) for message in messages[:cut]]
@@ -67,9 +68,9 @@ async def summarise(
         else:
             del entries[:count]
     text = f"[Summary of this thread so far]\n{summary}"
-    asked = [n for n, message in enumerate(messages) if isinstance(message, Said) and message.id]
-    if asked and asked[-1] < cut:
-        text += f"\n\n[The latest request]\n{clip(messages[asked[-1]].text, window // 4)}"
+    asked = [message for message in transcript.turn if isinstance(message, Said) and message.id]
+    if asked and asked[-1] not in messages[cut:]:
+        text += f"\n\n[The request that you are working on]\n{clip(asked[-1].text, window // 4)}"
     return Summary(text, len(messages) - cut)
 
 

@@ -84,8 +84,8 @@ class Agent:
 
     async def compact(self) -> None:
         await self.model.ready()
-        messages, window = self._transcript.messages, self.model.window
-        self._transcript.append(await compaction.summarise(messages, window, self._ask))
+        summary = await compaction.summarise(self._transcript, self.model.window, self._ask)
+        self._transcript.append(summary)
         await self._caller.after_compaction()
 
     def _has_work(self) -> bool:

@@ -64,7 +64,7 @@ def _commit_edits(repository: Repository) -> None:
         ]
         manuals = [f"{nested.parent.name}/{name}" for name in files if name.lower().endswith(".md")]
         git.update_index("--add", "--", *manuals)
-    git.add("--all")
+    git.add("--all", "--ignore-errors", with_exceptions=False)  # one bad file holds up no other
     staged = git.diff("--cached", "--name-only", "--no-renames", "-z").split("\0")
     if names := sorted({path.partition("/")[0] for path in staged if path}):
         what = ", ".join(names) if len(names) <= 3 else f"{len(names)} skills"

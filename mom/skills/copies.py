@@ -104,8 +104,6 @@ class Copies:
             await self._survey_after_start()
             digests = await self._sandbox.survey_skills()
             copies = await self._load()
-            if len(copies) > 1 and not digests.keys() & copies.keys():
-                copies.clear()  # the folder was wiped, which nobody means as a change
             for name in self._finished_claims():
                 origins = list(self._claims[name])
                 try:
@@ -143,6 +141,11 @@ class Copies:
 
     async def _claim(self, calls: list[tuple[Origin, str]]) -> None:
         """When calls overlap, those that name the skill are taken to have changed it, or all."""
+        copies, changed = await self._load(), self._sandbox.changed_skills
+        if len(copies) > 1 and changed >= copies.keys() and not await self._sandbox.survey_skills():
+            copies.clear()  # the folder was wiped, which nobody means as a change
+            changed.clear()
+            self._in_step_with = None
         while self._sandbox.changed_skills:
             name = self._sandbox.changed_skills.pop()
             naming = [origin for origin, arguments in calls if name in arguments]

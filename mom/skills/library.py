@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import shutil
+import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from watchfiles import watch
+
+from ..background import wait_until
 from ..config import STARTER, SetupError
 from ..sandbox import SkillFile
 from .format import Skill, SkillError, describe
@@ -100,25 +104,30 @@ class Library:
         ]
 
     async def follow_folder(self) -> None:
-        from watchfiles import awatch
-
         def matters(_: object, path: str) -> bool:
             return "/.git/" not in path or path.endswith(("/.git/HEAD", f"/.git/{MAIN}"))
 
-        # The timeout closes the gap before the watch begins, and outlasts a stale lock.
-        watch = awatch(
-            self._folder, watch_filter=matters, rust_timeout=60_000, yield_on_timeout=True
+        # Looking once a minute anyway outlasts a stale lock, and a change that came too early.
+        stop = threading.Event()
+        changes = watch(
+            self._folder,
+            watch_filter=matters,
+            stop_event=stop,
+            rust_timeout=60_000,
+            yield_on_timeout=True,
         )
-        async for _ in watch:
-            await self.refresh()
+        try:
+            while await asyncio.to_thread(next, changes, None) is not None:
+                await self.refresh()
+        finally:
+            stop.set()
 
     async def follow_remote(self) -> None:
         while self._remote:
             self._moved.clear()
             await self._pull(self._remote)
             await asyncio.to_thread(self._remote.push)
-            await asyncio.wait([moved := asyncio.create_task(self._moved.wait())], timeout=60)
-            moved.cancel()
+            await wait_until(self._moved, 60)
 
     async def _pull(self, remote: Remote) -> None:
         if fetched := await asyncio.to_thread(remote.fetch):

@@ -1,12 +1,12 @@
 """Find the requests that were made while mom was down or disconnected."""
 
 import asyncio
-import contextlib
 import logging
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 
+from ..background import wait_until
 from ..database import Database
 from ..threads.inbox import Inbox
 from .api import Api, Json, SlackError
@@ -40,8 +40,7 @@ class CatchUp:
 
     async def run(self, connected: Callable[[], bool]) -> None:
         while True:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), 60)
+            await wait_until(self._wanted, 60)
             began = time.time()
             try:
                 if self._wanted.is_set():

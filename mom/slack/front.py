@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import logging
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any
 
@@ -52,7 +53,7 @@ class SlackFront:
         self._connection = Connection(self._bolt_app(), app_token, self._catch_up.request)
         self._lives: dict[str, tuple[Live, Live | None]] = {}  # each with the one before it
         self._latest: dict[tuple[str, str], Live] = {}
-        self._dms = asyncio.Lock()
+        self._in_order = defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._work = Background()
 
     @classmethod
@@ -147,9 +148,14 @@ class SlackFront:
             await self._hear(event.get("channel", ""), event)
 
         # Listeners run before the acknowledgement, and one that raises withholds it.
-        logging.getLogger("slack_bolt").setLevel(logging.ERROR)  # it warns of what is meant here
+        quiet = logging.getLogger("slack_bolt")
+        quiet.setLevel(logging.ERROR)  # it warns of having both a token and `authorize`
         app = AsyncApp(
-            name="mom", client=self._api.client, authorize=authorize, process_before_response=True
+            name="bolt",
+            logger=quiet,
+            client=self._api.client,
+            authorize=authorize,
+            process_before_response=True,
         )
         app.event("message")(hear)
         app.event("app_mention")(hear)
@@ -171,8 +177,8 @@ class SlackFront:
         return listener
 
     async def _hear(self, channel: str, event: Json) -> None:
-        # Which conversation a DM joins depends on the one before it.
-        async with self._dms if channel.startswith("D") else contextlib.nullcontext():
+        # Each event has a task of its own, and a quick one must not overtake the one before it.
+        async with self._in_order[channel]:
             if not (message := await self._hearing.message_for(channel, event)):
                 return
             if time.time() - message.at < ASK_FIRST_AFTER or "edited" in event:

@@ -8,6 +8,7 @@ import time
 
 from ..agent.loop import Event, Retry, Text
 from ..agent.records import Call, Reply
+from ..background import wait_until
 from ..skills.drafts import Origin
 from ..threads.messages import SILENT, Answer
 from ..threads.reading import gist
@@ -95,11 +96,11 @@ class Live:
     async def _keep_previewing(self, after: "Live | None", quietly: bool) -> None:
         if after:
             await after.done.wait()
-        if not await self._until(self._news, _STATUS_AFTER) and not quietly:
+        if not await wait_until(self._news, _STATUS_AFTER) and not quietly:
             await self._set_working()
         await self._news.wait()
         pause = _FIRST_PAUSE
-        while not await self._until(self._over, pause):
+        while not await wait_until(self._over, pause):
             *full, last = self._pages.texts()[:MAX_PAGES] or [""]
             pages = [*map(Page, full), Page(last, self._progress, closed=False)]
             try:
@@ -110,13 +111,6 @@ class Live:
             if not self._display.is_streaming and not quietly:
                 await self._set_working()
             pause = _STREAM_PACE if self._display.is_streaming else _EDIT_PACE
-
-    @staticmethod
-    async def _until(event: asyncio.Event, seconds: float) -> bool:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await event.wait()
-        return event.is_set()
 
     async def _insist(self, answer: Answer) -> None:
         texts = (

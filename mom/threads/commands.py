@@ -117,6 +117,7 @@ async def skills(words: str, thread: Thread, message: Message) -> str:
     """List the skills. `!skills WORDS` searches them."""
     channel = thread.channel
     library, drafts = channel.services.review.library, channel.skills.draft_trees
+    await library.refresh()
     found = await library.search(words, 20) if words else list(channel.skills.offered().values())
     found.sort(key=lambda skill: skill.name not in drafts)
     lines = [
