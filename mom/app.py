@@ -11,8 +11,7 @@ from .config import Config
 from .database import Database
 from .providers import Models
 from .sandbox import Backend
-from .sandbox.bubblewrap import Bubblewrap
-from .sandbox.host import Host
+from .sandbox.choice import Site, choose
 from .skills.checks import Checker
 from .skills.drafts import Drafts
 from .skills.library import Library
@@ -33,9 +32,11 @@ log = logging.getLogger(__name__)
 
 
 def backend_for(config: Config) -> Backend:
-    if config.settings.sandbox == "host":
-        return Host(config.plain_env)
-    return Bubblewrap(config.cache, config.mirror_env)
+    settings = config.settings
+    return choose(
+        settings.sandbox,
+        Site(config.home, config.cache, config.plain_env, config.mirror_env, settings.image),
+    )
 
 
 @dataclass

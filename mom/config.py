@@ -93,7 +93,8 @@ class ChannelSettings(Struct):
 
 
 class Settings(ChannelSettings):
-    sandbox: Literal["auto", "bubblewrap", "host"] = "auto"
+    sandbox: Literal["auto", "bubblewrap", "docker", "podman", "kubernetes", "host"] = "auto"
+    image: str = ""
     providers: dict[str, Provider] = {}
     models: dict[str, ModelFacts] = {}
     reviewers: Words = []

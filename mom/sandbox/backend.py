@@ -39,6 +39,9 @@ class Options:
     network: bool = True
     open_ranges: tuple[str, ...] = ()  # private addresses that stay reachable
     env: Mapping[str, str] = field(default_factory=dict)
+    memory_mb: int = 4096
+    processes: int = 1024
+    disk_mb: int = 20_480
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,12 @@ class Backend(Protocol):
     def places(self, folder: Path) -> Places: ...
 
     async def launch(self, folder: Path, options: Options) -> Launch: ...
+
+    async def stopped(self, folder: Path) -> None:
+        """The guest has ended. End whatever else of its sandbox is still running."""
+
+    async def limits(self) -> list[str]:
+        """Which of "memory", "processes" and "disk" are in force on this machine."""
 
     async def reset(self, folder: Path) -> None:
         """Drop the installs of a stopped sandbox, and keep its workspace and skills."""

@@ -95,6 +95,12 @@ class Bubblewrap:
             files=outside.files(run) | {"resolv.conf": "nameserver 10.0.2.3\n"},
         )
 
+    async def stopped(self, folder: Path) -> None:
+        """The guest takes what it started with it."""
+
+    async def limits(self) -> list[str]:
+        return []
+
     async def reset(self, folder: Path) -> None:
         await self._empty(folder / "system")
         (folder / "base").unlink(missing_ok=True)

@@ -210,6 +210,7 @@ class Sandbox:
                 task.cancel()
         if connection:
             await connection.close()
+            await self._backend.stopped(self._folder)
 
     async def _stop_when_idle(self, connection: Connection) -> None:
         with contextlib.suppress(SandboxError):

@@ -30,6 +30,12 @@ class Host:
             raise SandboxError("The host back end cannot close the network. Unset MOM_SANDBOX.")
         return Launch([sys.executable, *GUEST_ARGUMENTS], launcher_env=self._env)
 
+    async def stopped(self, folder: Path) -> None:
+        """The guest takes what it started with it."""
+
+    async def limits(self) -> list[str]:
+        return []
+
     async def reset(self, folder: Path) -> None:
         await self.remove(folder / "state")
 
