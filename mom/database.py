@@ -26,6 +26,7 @@ CREATE TABLE drafts (
     shown INTEGER NOT NULL, draft BLOB NOT NULL
 );
 CREATE INDEX drafts_unsettled ON drafts (id) WHERE open OR NOT shown;
+CREATE INDEX drafts_by_name ON drafts (name, channel);
 CREATE TABLE skill_uses (
     name TEXT PRIMARY KEY, uses INTEGER NOT NULL, failures INTEGER NOT NULL, last REAL NOT NULL
 );

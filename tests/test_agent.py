@@ -80,19 +80,13 @@ async def test_anthropics_cache_marks_and_what_its_models_api_says(launch):
 
 
 async def test_calls_run_side_by_side_but_in_order_around_changes(mom):
-    def meet(mine, theirs):
-        wait = f"touch {mine}; until [ -e {theirs} ]; do sleep 0.01; done; echo met"
-        return ToolCall("bash", {"command": wait, "timeout": 30})
-
-    calls = [meet("a", "b"), meet("b", "a"), ToolCall("write", {"path": "f", "content": "1"})]
-    calls += [
-        ToolCall("bash", {"command": "sleep 0.2; echo 2 >> f"}),
-        ToolCall("read", {"path": "f"}),
-    ]
+    commands = ["sleep 3", "sleep 1; pgrep -c sleep", "sleep 0.2; echo 1 > f", "cat f"]
+    calls = [ToolCall("bash", {"command": command}) for command in commands]
+    calls += [ToolCall("write", {"path": "f", "content": "2"}), ToolCall("read", {"path": "f"})]
     await mom.turn(Reply(calls=[*calls, ToolCall("nope", {}), ToolCall("bash", "[1]")]))
     texts = [result.text for result in mom.last.tool_results]
-    assert texts[:2] == ["met", "met"] and texts[4] == "12\n"
-    assert "no tool nope" in texts[5] and "JSON object" in texts[6]
+    assert (texts[1], texts[3], texts[5]) == ("1", "1", "2")
+    assert "no tool nope" in texts[6] and "JSON object" in texts[7]
 
 
 async def test_a_second_message_steers_after_the_running_command(mom):
@@ -269,7 +263,7 @@ def test_any_history_is_repaired_into_a_valid_one_that_only_grows(seed):
     kinds = [
         lambda: Said(rng.choice(texts)),
         lambda: Result(rng.choice(ids), rng.choice(texts)),
-        lambda: Replied("m", rng.choice(texts), [a_call() for _ in range(rng.randrange(3))]),
+        lambda: Replied("other", rng.choice(texts), [a_call() for _ in range(rng.randrange(3))]),
     ]
     history = [rng.choice(kinds)() for _ in range(40)]
     waiting, seen = [], set()

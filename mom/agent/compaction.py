@@ -51,9 +51,12 @@ def is_due(transcript: Transcript, window: int) -> bool:
 async def summarise(
     transcript: Transcript, window: int, ask: Callable[[Request], Awaitable[Reply]]
 ) -> Summary:
-    """Keeps at most half of the messages' tokens, so that it always makes room."""
     messages = transcript.messages
     cut = _cut(messages, min(20_000, window // 8, sum(map(tokens, messages)) // 2))
+    # Results that the model has yet to see stay whole, if they fit and there is more to summarise.
+    last = max((n for n, m in enumerate(messages) if not isinstance(m, Result)), default=0)
+    if 1 < last < cut and sum(map(tokens, messages[last:])) < window // 5:
+        cut = last
     piece_size = window  # in bytes, so that even a token for each byte overflows only just
     entries = [_flatten(message, piece_size // 3) for message in messages[:cut]]
     summary = ""

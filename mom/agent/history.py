@@ -37,11 +37,12 @@ def repair(messages: list[Message], model: Model) -> list[Message]:
             continue
         if not message.calls and not message.text.strip():
             continue
-        calls = [_portable(call, taken) for call in message.calls]
-        if calls != message.calls or (message.native and message.model != model.name):
-            repaired.append(replace(message, calls=calls, native=[]))
-        else:
-            repaired.append(message)
+        own = message.model == model.name
+        calls = [_portable(call, taken, own) for call in message.calls]
+        renamed = [(c.id, c.name) for c in calls] != [(c.id, c.name) for c in message.calls]
+        native = message.native if own and not renamed else []
+        same = calls == message.calls and native == message.native
+        repaired.append(message if same else replace(message, calls=calls, native=native))
         for original, call in zip(message.calls, calls, strict=True):
             result = results.get(original.id) or Result(call.id, INTERRUPTED, failed=True)
             if result.call_id != call.id:
@@ -68,8 +69,9 @@ def _fit(message: Said | Result, size: int) -> Said | Result:
     return message if text is message.text else replace(message, text=text)
 
 
-def _portable(call: Call, taken: set[str]) -> Call:
-    if call.id in taken or not _PORTABLE.fullmatch(call.id):
+def _portable(call: Call, taken: set[str], own: bool) -> Call:
+    """A model takes back the ids that it made, however they look."""
+    if call.id in taken or not ((own and call.id) or _PORTABLE.fullmatch(call.id)):
         call = replace(call, id=hashlib.sha1(f"{len(taken)} {call.id}".encode()).hexdigest())
     taken.add(call.id)
     if not _NAME.fullmatch(call.name):

@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -16,16 +15,12 @@ from .transcript import Transcript
 
 RETRY_DELAYS = (1, 2, 4, 8)
 MAX_RETRY_AFTER = 120
-MIN_WINDOW = 4096
 
 _NOT_RUN = {
     Stop.LENGTH: "Not run: your reply was cut off by the token limit. Send it in smaller parts.",
     Stop.REFUSAL: "Not run: the provider refused this reply.",
 }
 _STOPPED = "Stopped before it finished. It may have done some of its work."
-_STATED_WINDOW = re.compile(
-    r"(?:> |maximum (?:context|prompt) length is |context size \(|n_ctx\W+|allowed \()(\d{4,})"
-)
 
 
 @dataclass(frozen=True)
@@ -127,7 +122,7 @@ class Agent:
             except ModelError as error:
                 self._caller.watch(Retry(str(error)))
                 if error.fault is Fault.OVERFLOW and (overflows := overflows + 1) <= 2:
-                    self._lower_window(str(error))
+                    self.model.overflowed(str(error), compaction.context_tokens(self._transcript))
                     await self.compact()
                 elif error.fault is Fault.MALFORMED and self._can_simplify():
                     self._transcript.append(Simplified())
@@ -148,13 +143,6 @@ class Agent:
                 await self.compact()
             except ModelError as error:
                 self.summary_failure = str(error)  # the reserve may still hold the rest
-
-    def _lower_window(self, complaint: str) -> None:
-        stated = _STATED_WINDOW.search(complaint)
-        proven = int(stated[1]) if stated else compaction.context_tokens(self._transcript)
-        # Without a figure, one odd error must not shrink a large window to nothing.
-        least = MIN_WINDOW // 4 if stated else max(MIN_WINDOW, self.model.window // 4)
-        self.model.window = min(self.model.window, max(proven, least))
 
     def _can_simplify(self) -> bool:
         messages = self._transcript.messages

@@ -31,10 +31,13 @@ class ModelError(Exception):
 
 class Model(Protocol):
     name: str
-    window: int  # in tokens; lowered when the provider proves it too high
+    window: int  # in tokens
 
     async def ready(self) -> None:
         """Load whatever is needed, and find out the window."""
+
+    def overflowed(self, complaint: str, tokens: int) -> None:
+        """Lower the window, if a request of about this size being too long proves it wrong."""
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         """Make one attempt, or raise ModelError."""

@@ -40,7 +40,7 @@ class Tool(Generic[C]):
     spec: ToolSpec
     parameters: type[msgspec.Struct]
     run: Callable[[Any, C], Awaitable[Output | str]]
-    lane: str | None  # neighbouring calls of one lane run side by side; None runs alone
+    only_looks: Callable[[Any], bool]  # neighbouring calls that change nothing run side by side
     mend: Callable[[Arguments], Arguments]
 
     def parse(self, arguments: Arguments) -> msgspec.Struct:
@@ -52,7 +52,9 @@ class Tool(Generic[C]):
 
 
 def tool(
-    *, lane: str | None = None, mend: Callable[[Arguments], Arguments] = dict
+    *,
+    only_looks: Callable[[Any], bool] = lambda _: False,
+    mend: Callable[[Arguments], Arguments] = dict,
 ) -> Callable[[Callable[[Any, C], Awaitable[Output | str]]], Tool[C]]:
     """Make a tool of `async def name(args: Struct, context)`, described by its docstring."""
 
@@ -60,7 +62,7 @@ def tool(
         parameters = get_type_hints(run)["args"]
         description = " ".join((inspect.getdoc(run) or "").split())
         spec = ToolSpec(run.__name__, description, _schema(types.type_info(parameters)))
-        return Tool(spec, parameters, run, lane, mend)
+        return Tool(spec, parameters, run, only_looks, mend)
 
     return declare
 
@@ -99,14 +101,24 @@ class Toolbox(Generic[C]):
     def batches(self, calls: Sequence[Call]) -> list[list[Call]]:
         """The calls in order, in groups that can safely run side by side."""
         batches: list[list[Call]] = []
-        previous = None
+        previous = False
         for call in calls:
-            lane = self._tools[call.name].lane if call.name in self._tools else None
-            if lane is None or lane != previous:
+            looks = len(calls) > 1 and self._only_looks(call)
+            if not (looks and previous):
                 batches.append([])
             batches[-1].append(call)
-            previous = lane
+            previous = looks
         return batches
+
+    def _only_looks(self, call: Call) -> bool:
+        try:
+            tool, arguments = (
+                self._tools[call.name],
+                msgspec.json.decode(call.arguments, type=Arguments),
+            )
+            return tool.only_looks(tool.parse(arguments))
+        except (KeyError, ToolError, msgspec.DecodeError, RecursionError):
+            return True  # it will not run at all
 
     async def answer(self, call: Call) -> Result:
         began = time.monotonic()

@@ -96,12 +96,13 @@ async def _assemble(chunks: AsyncIterable[Any], on_text: OnText) -> Reply:
     pieces: defaultdict[str, list[Any]] = defaultdict(list)
     calls: dict[object, tuple[Call, list[str], Json]] = {}
     usage: Json = {}
-    reason = ""
+    reason, closed = "", False
     async for chunk in chunks:
         choice = (chunk.get("choices") or [{}])[0]
         usage = chunk.get("usage") or choice.get("usage") or usage
         reason = choice.get("finish_reason") or reason
         delta = choice.get("delta") or {}
+        closed = bool(usage) and not any(delta.values())  # some servers give no finish_reason
         if text := delta.get("content") or delta.get("refusal"):
             pieces["content"].append(text)
             on_text(text)
@@ -109,7 +110,7 @@ async def _assemble(chunks: AsyncIterable[Any], on_text: OnText) -> Reply:
             pieces[key] += delta.get(key) or ()
         for part in delta.get("tool_calls") or ():
             _grow(calls, part)
-    if not reason and not usage:
+    if not reason and not closed:
         raise CutShort
     reply = Reply("", "".join(pieces["content"]), stop=_STOPS.get(reason, Stop.END))
     reply.usage = usage_from(usage, "prompt_tokens", "completion_tokens")

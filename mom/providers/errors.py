@@ -11,8 +11,8 @@ from .wire import Endpoint
 
 _OVERFLOW = re.compile(
     r"(prompt|input) (is )?too long|request_too_large|too many tokens|token limit exceeded"
-    r"|context.(window|length|size) (has been )?exceeded|maximum (context|prompt) length"
-    r"|(exceeds?|greater than|longer than) the .{0,20}context|reduce the length of the messages"
+    r"|context.(window|length|size).(has been )?exceeded|maximum (context|prompt) length"
+    r"|(exceeds?|greater than|longer than) (the )?.{0,20}context|reduce the length of the messages"
     r"|input token count.{0,40}exceeds",
     re.I,
 )

@@ -76,7 +76,9 @@ def _body(profile: Profile, request: Request) -> MessageCreateParamsStreaming:
     body: MessageCreateParamsStreaming = {
         "model": profile.id,
         "stream": True,
-        "max_tokens": min(MAX_OUTPUT, profile.max_output or MAX_OUTPUT, (profile.window or 0) // 4),
+        "max_tokens": min(
+            MAX_OUTPUT, profile.max_output or MAX_OUTPUT, (profile.window or 2**17) // 4
+        ),
         "system": [system],
         "messages": _messages(request.messages),
     }

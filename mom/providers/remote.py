@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import re
+import time
 import uuid
 from importlib import import_module
 
@@ -16,7 +18,11 @@ from .wire import Endpoint, OnText, Profile, Wire, whole_characters
 log = logging.getLogger(__name__)
 
 ASSUMED_WINDOW = 128_000
-_DESCRIBE_SECONDS = 5
+_LEAST_WINDOW = 4096
+_DESCRIBE_SECONDS, _DESCRIBE_AGAIN_AFTER = 5, 30
+_STATED_WINDOW = re.compile(
+    r"(?:> |maximum (?:context|prompt) length is |context size \(|n_ctx\W+|allowed \()(\d{4,})"
+)
 
 
 class RemoteModel:
@@ -27,9 +33,21 @@ class RemoteModel:
         self._profile = Profile(model_id, effort=facts.effort)
         self._loading: asyncio.Task[Wire] | None = None
         self._refusal = ""
+        self._assumed = True  # nobody has said what the window is
+        self._ask_again_at = float("inf")
 
     async def ready(self) -> None:
-        await self._wire()
+        wire = await self._wire()
+        if time.monotonic() > self._ask_again_at:  # the provider was down at start
+            self._ask_again_at = float("inf")
+            await self._learn(wire)
+
+    def overflowed(self, complaint: str, tokens: int) -> None:
+        if stated := _STATED_WINDOW.search(complaint):
+            self.window, self._assumed = min(self.window, int(stated[1])), False
+        elif self._assumed:
+            self.window = min(self.window, max(tokens, _LEAST_WINDOW))
+        self._profile.window = self.window
 
     async def check(self) -> None:
         """Raise SetupError if the provider says that the key or the model's name is wrong."""
@@ -78,12 +96,18 @@ class RemoteModel:
         )
 
     async def _load(self) -> Wire:
-        profile, facts = self._profile, self._facts
         wire = await asyncio.to_thread(self._connect)
-        listed, _ = await asyncio.gather(asyncio.to_thread(self._listed_window), self._ask(wire))
-        self.window = profile.window = facts.window or profile.window or listed or ASSUMED_WINDOW
-        profile.images = profile.images if facts.images is None else facts.images
+        await self._learn(wire)
         return wire
+
+    async def _learn(self, wire: Wire) -> None:
+        profile, facts = self._profile, self._facts
+        profile.window = None if self._assumed else profile.window
+        listed, _ = await asyncio.gather(asyncio.to_thread(self._listed_window), self._ask(wire))
+        known = facts.window or profile.window or listed
+        self.window = profile.window = known or self.window
+        self._assumed = not known
+        profile.images = profile.images if facts.images is None else facts.images
 
     def _connect(self) -> Wire:
         wire: Wire = import_module(f".{self._endpoint.api}", __package__).Api(self._endpoint)
@@ -107,6 +131,8 @@ class RemoteModel:
             if bad_key or bad_name:
                 self._refusal = str(errors.classify(error, self._endpoint, self._profile.id))
             else:
+                if status == 200 or status >= 429:
+                    self._ask_again_at = time.monotonic() + _DESCRIBE_AGAIN_AFTER
                 log.info("Could not check %s, and going on: %s", self.name, message)
 
 

@@ -1,6 +1,7 @@
 """Run a skill's setup and check in a sandbox that has nothing of any channel's."""
 
 import asyncio
+import re
 import shlex
 import uuid
 from collections.abc import Sequence
@@ -50,13 +51,13 @@ class Checker:
                 await sandbox.remove()
 
     async def _run(self, sandbox: Sandbox, name: str, files: Sequence[SkillFile]) -> Check:
-        text = b"\0".join(file.data for file in files)
-        trees = self._library.main.trees
-        # The shared skills that it may call, which is any that it names.
-        for other in await asyncio.to_thread(lambda: [n for n in trees if n.encode() in text]):
-            if other != name:
-                needed = await self._library.files(trees[other])
-                await sandbox.put_skills([(other, "", needed)])
+        trees, given, unread = self._library.main.trees, {name}, [files]
+        while unread:  # the shared skills that it may call: any that it, or one of those, names
+            text = b"\0".join(file.data for file in unread.pop())
+            for other in await asyncio.to_thread(_named_in, text) & trees.keys() - given:
+                given.add(other)
+                unread.append(await self._library.files(trees[other]))
+                await sandbox.put_skills([(other, "", unread[-1])])
         if not (has_check := any(file.path == "check" for file in files)):
             files = [*files, SkillFile("check", 0o100755, b"#!/bin/sh\n")]  # so that setup runs
         await sandbox.put_skills([(name, "", files)])
@@ -72,3 +73,7 @@ class Checker:
         if done.code:
             return Check(Verdict.FAILED, f"{output}\n[Exit code {done.code}]".strip())
         return Check(Verdict.PASSED if has_check else Verdict.ABSENT)
+
+
+def _named_in(text: bytes) -> set[str]:
+    return {word.decode().rstrip(".") for word in set(re.findall(rb"[\w.-]+", text))}

@@ -88,39 +88,24 @@ class Copies:
     async def bring_in_step(self) -> None:
         await self._sandbox.start()
         if self._in_step_with != self._wanted_state():
-            async with self._lock:
-                state = self._wanted_state()
-                await self._survey_after_start()
-                await self._give()
-                self._in_step_with = state
+            await asyncio.shield(
+                self._bring_in_step()
+            )  # a stop must not lose sight of what was given
 
     async def record(self, private: bool) -> list[tuple[Origin, str]]:
         """Commit each changed skill that no running turn has a claim on. Returns the refusals."""
         refusals = []
-        async with self._lock:
-            if not self._finished_claims():
-                return []
-            await self._sandbox.start()
-            await self._survey_after_start()
-            digests = await self._sandbox.survey_skills()
-            copies = await self._load()
-            for name in self._finished_claims():
-                origins = list(self._claims[name])
-                try:
-                    await self._record(name, origins, private)
-                except (SkillError, SandboxError) as error:
-                    if not self._sandbox.running:
-                        raise
-                    copies.setdefault(name, Copy()).refused = digests.get(name, "gone")
-                    notice = (
-                        f"The skill `{name}` was not committed: {error}. Its files are still there."
-                    )
-                    refusals.append((origins[0], notice))
-                if not any(origin in self._turns for origin in self._claims[name]):
-                    del self._claims[name]
-            self._in_step_with = None
-            await self._save()
-            await self._save_claims()
+        for name in list(self._claims):
+            async with self._lock:  # for one skill at a time, so that other threads get their turn
+                origins = self._claims.get(name)
+                if origins and not set(origins) & set(self._turns):
+                    if notice := await self._record_or_refuse(name, origins, private):
+                        refusals.append((origins[0], notice))
+                    if self._claims[name] is origins:  # nobody has changed it again meanwhile
+                        del self._claims[name]
+                    self._in_step_with = None
+                    await self._save()
+                    await self._save_claims()
         return refusals
 
     def claim_conflicts(self, origin: Origin) -> None:
@@ -136,8 +121,25 @@ class Copies:
     def _wanted_state(self) -> object:
         return self._sandbox.starts, self._library.main.commit, self.draft_trees
 
-    def _finished_claims(self) -> list[str]:
-        return [n for n, origins in self._claims.items() if not set(origins) & set(self._turns)]
+    async def _bring_in_step(self) -> None:
+        async with self._lock:
+            if self._in_step_with != (state := self._wanted_state()):
+                await self._survey_after_start()
+                await self._give()
+                self._in_step_with = state
+
+    async def _record_or_refuse(self, name: str, origins: list[Origin], private: bool) -> str:
+        await self._sandbox.start()
+        await self._survey_after_start()
+        try:
+            await self._record(name, origins, private)
+        except (SkillError, SandboxError) as error:
+            if not self._sandbox.running:
+                raise
+            digest = (await self._sandbox.survey_skills()).get(name, "gone")
+            (await self._load()).setdefault(name, Copy()).refused = digest
+            return f"The skill `{name}` was not committed: {error}. Its files are still there."
+        return ""
 
     async def _claim(self, calls: list[tuple[Origin, str]]) -> None:
         """When calls overlap, those that name the skill are taken to have changed it, or all."""

@@ -121,6 +121,11 @@ class Drafts:
         approved = [d for d in await self._select("name = ?", name) if d.state is State.APPROVED]
         return approved[-1] if approved else None
 
+    async def rejected(self, channel: str, name: str, tree: str) -> Draft | None:
+        """A copy that was being changed when its draft was rejected still builds on that draft."""
+        last = (await self._select("channel = ? AND name = ?", channel, name))[-1:]
+        return next((d for d in last if d.state is State.REJECTED and d.tree == tree), None)
+
     async def not_shown(self) -> list[Draft]:
         """Those whose cards are behind."""
         return await self._select("NOT shown")
@@ -143,7 +148,7 @@ class Drafts:
 
     def _announce(self, draft: Draft) -> None:
         own = self._open.setdefault(draft.origin.channel, {})
-        if draft.is_open:
+        if draft.is_open and draft.id >= own.get(draft.name, draft).id:
             own[draft.name] = draft
         elif draft.name in own and own[draft.name].id == draft.id:
             del own[draft.name]

@@ -16,7 +16,7 @@ from watchfiles import watch
 from ..background import wait_until
 from ..config import STARTER, SetupError
 from ..sandbox import SkillFile
-from .format import Skill, SkillError, describe
+from .format import Skill, SkillError, check_files, describe
 from .search import Index
 
 if not shutil.which("git"):  # GitPython would refuse to be imported, at length
@@ -97,11 +97,19 @@ class Library:
             lambda r: r.skills_at(commit) if r.resolve(f"{commit}^{{tree}}") else {}
         )
 
-    async def search(self, text: str, limit: int) -> list[Skill]:
+    async def search(
+        self, text: str, limit: int, among: Mapping[str, Skill] | None = None
+    ) -> list[Skill]:
+        """`among` is a channel's view of the skills, where drafts make it differ from main's."""
         main = self.main
-        return [
-            main.skills[name] for name in await self.run(lambda _: main.index.best(text, limit))
-        ]
+        skills = main.skills if among is None else among
+
+        def best(_: Repository) -> list[str]:
+            return (main.index if skills is main.skills else Index(skills.values())).best(
+                text, limit
+            )
+
+        return [skills[name] for name in await self.run(best)]
 
     async def follow_folder(self) -> None:
         def matters(_: object, path: str) -> bool:
@@ -138,12 +146,14 @@ class Library:
         if (commit := repository.resolve(MAIN)) == old.commit:
             return old
         trees, skills, broken = repository.skills_at(commit), {}, {}
+        doubtful = repository.doubtful(commit)
         for name, tree in trees.items():
             if old.trees.get(name) == tree and name in old.skills:
                 skills[name] = old.skills[name]
                 continue
             try:
-                skills[name] = describe(name, repository.files(tree, deep=False))
+                check_files(files := repository.files(tree, deep=name in doubtful))
+                skills[name] = describe(name, files)
             except SkillError as error:
                 broken[name] = str(error)
                 if old.broken.get(name) != broken[name]:

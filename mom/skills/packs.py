@@ -134,13 +134,14 @@ def _bounded(files: Iterator[SkillFile]) -> list[SkillFile]:
 
 def _find(files: list[SkillFile], pack_name: str) -> Pack:
     """A skill inside another stays part of it, unless the outer one is the whole pack."""
-    tops = {posixpath.dirname(file.path) for file in files if _marks_a_skill(file)}
-    if len(tops) > 1:
-        tops.discard("")
+    manuals = [
+        file.path.lower() for file in files if posixpath.basename(file.path).lower() == "skill.md"
+    ]
+    tops = {posixpath.dirname(file.path) for file in files if _marks_a_skill(file, manuals)}
     grouped: dict[str, list[SkillFile]] = {}
     for file in files:
         parts = file.path.split("/")
-        for depth in range(len(parts)):
+        for depth in (*range(1, len(parts)), 0):
             if (top := "/".join(parts[:depth])) in tops:
                 grouped.setdefault(top, []).append(file._replace(path="/".join(parts[depth:])))
                 break
@@ -158,11 +159,12 @@ def _find(files: list[SkillFile], pack_name: str) -> Pack:
     return pack
 
 
-def _marks_a_skill(file: SkillFile) -> bool:
-    name = posixpath.basename(file.path).lower()
-    return name == "skill.md" or (
-        name == "readme.md" and "description" in split_manual(file.data)[0]
-    )
+def _marks_a_skill(file: SkillFile, manuals: list[str]) -> bool:
+    """A README.md above other skills is about them."""
+    folder, name = posixpath.split(file.path.lower())
+    if name != "readme.md" or "description" not in split_manual(file.data)[0]:
+        return name == "skill.md"
+    return not any(manual.startswith(f"{folder}/".lstrip("/")) for manual in manuals)
 
 
 def _prepare(folder: str, pack_name: str, files: list[SkillFile]) -> tuple[str, list[SkillFile]]:

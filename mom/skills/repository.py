@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from git import Git, GitCommandError
 from git.objects.fun import tree_entries_from_data
 
 from ..sandbox import SkillFile
-from ..sandbox.guest.shelf import LEFT_OUT
+from ..sandbox.guest.shelf import LEFT_OUT, MAX_BYTES, MAX_FILES
 
 MAIN = "refs/heads/main"
 _SCRATCH = "refs/mom/scratch"
@@ -93,6 +94,18 @@ class Repository:
                 found.append(SkillFile(prefix + name, mode, self.git.get_object_data(sha)[3]))
         return found
 
+    def doubtful(self, commit: str) -> set[str]:
+        """The skills that have a link, an odd name or many bytes or files, without reading any."""
+        names, sizes, counts = set(), Counter[str](), Counter[str]()
+        for entry in filter(None, self.git.ls_tree("-r", "-l", "-z", commit).split("\0")):
+            facts, _, path = entry.partition("\t")
+            name, size = path.partition("/")[0], facts.split()[3]
+            sizes[name] += int(size) if size.isdigit() else 0
+            counts[name] += 1
+            if facts.startswith("12") or not re.fullmatch(r"[\w./ -]{1,255}", path, re.A):
+                names.add(name)
+        return names | {n for n in sizes if sizes[n] > MAX_BYTES or counts[n] > MAX_FILES}
+
     def store(self, files: Sequence[SkillFile]) -> str:
         if not files:
             return ""
@@ -119,6 +132,10 @@ class Repository:
         """Merge three versions of a skill. When that is not clean, the tree marks the conflicts."""
         if ours in (base, theirs):
             return theirs, True
+        if theirs == base:
+            return ours, True
+        if not (ours and theirs):  # one side removed what the other changed
+            return ours or theirs, False
         root = self.commit([], {name: base})
         sides = [self.commit([root], {name: tree}) for tree in (ours, theirs)]
         status, output, _ = self.git.merge_tree(
@@ -126,7 +143,7 @@ class Repository:
         )
         if status > 1:
             raise GitCommandError("merge-tree", status)
-        return self.resolve(f"{output.split()[0]}:{name}"), status == 0 and bool(ours and theirs)
+        return self.resolve(f"{output.split()[0]}:{name}"), status == 0
 
     def diff(self, old: str, new: str, *options: str) -> str:
         empty = "" if old and new else self.git.hash_object("-ttree", "-w", os.devnull)

@@ -43,7 +43,8 @@ class Review:
             older = self.drafts.of(origins[0].channel).get(name)
             if older and older.tree == tree and older.state is not State.CONFLICT:
                 return tree
-            base = older.base if older else was
+            before = older or await self.drafts.rejected(origins[0].channel, name, was)
+            base = before.base if before else was
             if tree in (base, self.library.main.trees.get(name, "")):
                 if older:
                     await self.drafts.update(older, state=State.WITHDRAWN)
@@ -75,7 +76,10 @@ class Review:
         async with self._deciding:
             draft = await self._in_state(number, State.WAITING)
             trailer = f"Approved-by: {by.author}" if by else "Approved-by: nobody (review is off)"
-            message, author = _message(draft, draft.verb, trailer), draft.origin.asker
+            message, author = (
+                _message(draft, draft.verb, f"Draft: {draft.commit}", trailer),
+                draft.origin.asker,
+            )
             before, after, clean = await self._land(draft, draft.base, draft.tree, message, author)
             if clean:
                 landed = before, after
@@ -136,9 +140,13 @@ class Review:
             main = repository.resolve(MAIN)
             before = repository.resolve(f"{main}:{draft.name}")
             after, clean = repository.merge(draft.name, base, before, tree)
-            if clean and after == before:  # it landed just before a crash
-                return base, after, True
-            if clean:
+            if clean and after == before:
+                last = repository.git.log("-1", "--format=%H%n%B", main, "--", draft.name)
+                if (
+                    last.partition("\n")[2].strip() == message.strip()
+                ):  # it landed just before a crash
+                    before = repository.resolve(f"{last.split()[0]}^:{draft.name}")
+            elif clean:
                 commit = repository.commit([main], {draft.name: after}, message, author.author)
                 repository.move(MAIN, commit, main)
             return before, after, clean
@@ -177,5 +185,8 @@ def _commit(repository: Repository, draft: Draft, before: dict[str, str]) -> str
     verb = "Remove" if not draft.tree else "Change" if before[draft.name] else "Add"
     author = draft.origin.asker.author
     commit = repository.commit([parent], {draft.name: draft.tree}, _message(draft, verb), author)
+    if repository.git.symbolic_ref("--quiet", "HEAD", with_exceptions=False) == branch:
+        # Someone is looking at it. Moved under them, the old draft would seem to be their edit.
+        repository.git.update_ref("--no-deref", "HEAD", tip)
     repository.move(branch, commit, tip)
     return commit

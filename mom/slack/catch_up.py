@@ -1,10 +1,10 @@
 """Find the requests that were made while mom was down or disconnected."""
 
 import asyncio
+import contextlib
 import logging
-import sqlite3
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from ..background import wait_until
 from ..database import Database
@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 ACTIVE_FOR = 7 * 86400
 _MARGIN = 600  # longer than Slack retries an event, and than a connection can be deaf unnoticed
+_LEAST_ROOTS = 500  # one page
 _MARK = "heard until"
 
 
@@ -49,7 +50,7 @@ class CatchUp:
                 if connected() and not self._wanted.is_set():
                     self._heard_until = max(self._heard_until, began - _MARGIN)
                     await self._database.set_mark(_MARK, self._heard_until)
-            except (SlackError, sqlite3.OperationalError) as error:
+            except Exception as error:
                 log.warning("Could not catch up on missed messages (%s). Trying again.", error)
                 self._wanted.set()
                 await asyncio.sleep(30)
@@ -73,13 +74,15 @@ class CatchUp:
         horizon = min(since, time.time() - ACTIVE_FOR)
         missed: dict[str, list[Json]] = {}
         latest_replies: dict[str, float] = {}
-        async for event in self._read("conversations.history", channel, horizon):
-            latest_replies[event["ts"]] = float(event.get("latest_reply", 0))
-            if float(event["ts"]) > since:
-                missed[event["ts"]] = [event]
+        async with contextlib.aclosing(self._read("conversations.history", channel, 0)) as tops:
+            async for event in tops:  # newest first; an old message may have a new reply
+                latest_replies[event["ts"]] = float(event.get("latest_reply", 0))
+                if float(event["ts"]) > since:
+                    missed[event["ts"]] = [event]
+                if float(event["ts"]) < horizon and len(latest_replies) >= _LEAST_ROOTS:
+                    break
         for root in await self._inbox.active_threads(channel, horizon):
-            if float(root) <= horizon:  # too old to have come up in the history
-                latest_replies[root] = time.time()
+            latest_replies.setdefault(root, time.time())
         roots = missed.keys() | {root for root, at in latest_replies.items() if at > since}
         if channel.startswith("D"):  # one conversation, which must keep its order
             order = sorted(roots, key=float)
@@ -103,7 +106,7 @@ class CatchUp:
 
     def _read(
         self, method: str, channel: str, since: float, ts: str | None = None
-    ) -> AsyncIterator[Json]:
+    ) -> AsyncGenerator[Json, None]:
         oldest = f"{since:.6f}"
         return self._api.pages(
             method, "messages", unhurried=True, channel=channel, oldest=oldest, ts=ts

@@ -9,7 +9,7 @@ from ..config import Config
 from ..skills.drafts import Person
 from .api import Api, Json, SlackError
 
-_REFRESH_AFTER, _TRUST_FOR = 600, 86400
+_REFRESH_AFTER, _TRUST_FOR = 600, 4 * 86400  # a long weekend
 
 
 @dataclass(frozen=True)
@@ -23,22 +23,21 @@ class User:
 class Directory:
     def __init__(self, api: Api, config: Config, identity: Json) -> None:
         self._api, self._config, self._identity = api, config, identity
-        self._users: dict[str, tuple[float, asyncio.Task[User]]] = {}
+        self._users: dict[str, tuple[float, User]] = {}
+        self._under_way: dict[str, asyncio.Task[User]] = {}
         self._lookups = Background()
 
     async def close(self) -> None:
         await self._lookups.close()
 
     async def user(self, user_id: str, *, fresh: bool = False) -> User:
-        at, lookup = self._users.get(user_id, (0, None))
+        at, cached = self._users.get(user_id, (0, None))
         age = time.time() - at
-        cached = lookup.result() if lookup and lookup.done() and not lookup.cancelled() else None
-        if not lookup or (cached and (fresh or not cached.known or age > _REFRESH_AFTER)):
-            lookup = self._lookups.start(self._look_up(user_id))
-            self._users[user_id] = time.time(), lookup
-        if cached and cached.known and not fresh and age < _TRUST_FOR:
+        if (fresh or age > _REFRESH_AFTER) and user_id not in self._under_way:
+            self._under_way[user_id] = self._lookups.start(self._look_up(user_id))
+        if cached and not fresh and age < _TRUST_FOR:
             return cached
-        return await asyncio.shield(lookup)
+        return await asyncio.shield(self._under_way[user_id])
 
     def refusal(self, user: User) -> str | None:
         """Why someone may not ask, or None if they may."""
@@ -81,11 +80,13 @@ class Directory:
 
     async def _look_up(self, user_id: str) -> User:
         try:
-            return self._read(
-                (await self._api.insist("users.info", tries=10, user=user_id))["user"]
-            )
+            answer = await self._api.insist("users.info", tries=10, user=user_id)
         except SlackError:
             return User(Person(user_id, user_id), "unknown person", known=False)
+        finally:
+            del self._under_way[user_id]
+        self._users[user_id] = time.time(), (user := self._read(answer["user"]))
+        return user
 
     def _read(self, info: Json) -> User:
         profile, organisation = info.get("profile") or {}, self._identity.get("enterprise_id")

@@ -12,7 +12,7 @@ from .posting import NO_UNFURLING, key_of, metadata, own_messages
 
 STREAM_SECONDS = 240  # Slack ends a stream at about 300; after this the message is edited instead
 _NO_STREAMS = 3600
-_NOT_HERE = {"channel_type_not_supported", "restricted_action_non_threadable_channel"}
+_NOT_ANYWHERE = {"unknown_method", "feature_disabled", "not_authorized", "missing_scope"}
 
 
 @dataclass
@@ -131,7 +131,7 @@ class Display:
             if error.passing:
                 raise
             self.doubt = self._may_stream = False
-            if error.code not in _NOT_HERE and not error.code.startswith("invalid"):
+            if error.code in _NOT_ANYWHERE:
                 stage.no_streams_until = time.monotonic() + _NO_STREAMS
             return await self._create(page, final=False)
         finally:
@@ -144,7 +144,7 @@ class Display:
     async def _bring(self, post: _Post, page: Page, final: bool) -> bool:
         if post.streaming_since is not None:
             fresh = time.monotonic() - post.streaming_since < STREAM_SECONDS
-            if fresh and post.shown and page.text.startswith(post.shown.text.rstrip()):
+            if fresh and post.shown and page.text.startswith(post.shown.text):
                 return await self._stream(post, post.shown, page, final)
             await self._end_stream(post, final)
         if post.shown != page:

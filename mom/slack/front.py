@@ -18,7 +18,7 @@ from ..config import Config, SetupError
 from ..database import Database
 from ..skills.drafts import Origin, State
 from ..threads.channel import transcript_path
-from ..threads.messages import ActionError, Answer, Kind, Message
+from ..threads.messages import ActionError, Answer, History, Kind, Message
 from ..threads.reading import records_of_turn
 from ..threads.router import Router
 from . import blocks, files, views
@@ -110,7 +110,7 @@ class SlackFront:
         with _as_action_error():
             await files.upload(self._api, origin.channel, origin.reply_to, name, size, data)
 
-    async def history(self, channel: str) -> list[tuple[float, str]]:
+    async def history(self, channel: str) -> History:
         with _as_action_error():
             return await self._hearing.history(channel)
 
@@ -181,7 +181,8 @@ class SlackFront:
         async with self._in_order[channel]:
             if not (message := await self._hearing.message_for(channel, event)):
                 return
-            if time.time() - message.at < ASK_FIRST_AFTER or "edited" in event:
+            written = float(event.get("edited", {}).get("ts", message.at))
+            if time.time() - written < ASK_FIRST_AFTER:
                 await self._router.submit(message)
             else:
                 await self._router.postpone(message, _STALE if message.kind is Kind.REQUEST else "")

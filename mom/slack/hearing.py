@@ -12,7 +12,7 @@ from ..sandbox import Sandbox
 from ..skills.drafts import Origin, Person
 from ..threads.inbox import Inbox
 from ..threads.masking import mask_tokens
-from ..threads.messages import Kind, Message, Refused
+from ..threads.messages import History, Kind, Message, Refused
 from . import files, markup
 from .api import Api, Json, SlackError
 from .directory import Directory, User
@@ -31,7 +31,7 @@ class Hearing:
             identity.get("bot_id"),
             identity["url"],
         )
-        self._my_name = re.compile(rf"\A<@{self._me}>[\s,:]*|\s*<@{self._me}>\Z")
+        self._my_name = re.compile(rf"\A<@{self._me}>[\s,:]*|<@{self._me}>\Z")
 
     async def message_for(self, channel: str, event: Json) -> Message | None:
         """What to save of an event. Asks Slack nothing, since the acknowledgement waits for it."""
@@ -47,7 +47,7 @@ class Hearing:
             return self._message(channel, event, Kind.REQUEST, thread)
         if self._me in mentioned:
             return self._message(channel, event, Kind.REQUEST)
-        if ts == root or not await self._inbox.has_thread(channel, root):
+        if ts == root or not await self._inbox.was_called(channel, root, before=float(ts)):
             return None
         to_others = mentioned or "<!" in raw or event.get("bot_id")
         return self._message(channel, event, Kind.ASIDE if to_others else Kind.MAYBE)
@@ -59,7 +59,9 @@ class Hearing:
         refusal = self._directory.refusal(user)
         if message.kind is Kind.MAYBE:
             speakers = await self._inbox.speakers(origin.channel, origin.thread, message.at)
-            if refusal or {who for who in speakers if not _is_bot(who)} != {user.person.id}:
+            if refusal or {who for who in speakers - {self._me} if not _is_bot(who)} != {
+                user.person.id
+            }:
                 return replace(message, kind=Kind.ASIDE)
         elif refusal:
             raise Refused("" if user.standing == "bot" else refusal)  # two bots would never stop
@@ -97,29 +99,28 @@ class Hearing:
             said.text += f"\n{line}"
         return said
 
-    async def history(self, channel: str) -> list[tuple[float, str]]:
+    async def history(self, channel: str) -> History:
         async def replies(root: str) -> list[Json]:
             found = self._api.pages("conversations.replies", "messages", channel=channel, ts=root)
             return [event async for event in found if event["ts"] != root]
 
         events: list[Json] = []
-        async with contextlib.aclosing(
-            self._api.pages("conversations.history", "messages", channel=channel)
-        ) as tops:
+        tops = self._api.pages("conversations.history", "messages", channel=channel)
+        async with contextlib.aclosing(tops):
             async for event in tops:
                 events.append(event)
                 if len(events) == _HISTORY_MESSAGES:
                     break
-        roots = sorted(
-            ((e["latest_reply"], e["ts"]) for e in events if "latest_reply" in e), reverse=True
-        )
-        for thread in await asyncio.gather(*(replies(ts) for _, ts in roots[:_HISTORY_THREADS])):
+        threads = sorted((e["latest_reply"], e["ts"]) for e in events if "latest_reply" in e)
+        roots = [root for _, root in threads[-_HISTORY_THREADS:]]
+        whole = {*roots, *(event["ts"] for event in events if "latest_reply" not in event)}
+        for thread in await asyncio.gather(*map(replies, roots)):
             events += thread
-        messages = [
-            self._message(channel, e, Kind.ASIDE) for e in events if e.get("subtype") in _SPOKEN
-        ]
+        spoken = [e for e in events if e.get("subtype") in _SPOKEN]
+        messages = [self._message(channel, event, Kind.ASIDE) for event in spoken]
         texts = await asyncio.gather(*map(self._spoken, messages))
-        return [(m.at, mask_tokens(text)) for m, text in zip(messages, texts, strict=True)]
+        said = [(m.at, mask_tokens(text)) for m, text in zip(messages, texts, strict=True)]
+        return History(said, whole)
 
     def _is_speech(self, event: Json) -> bool:
         mine = event.get("user") == self._me or event.get("bot_id", "") == self._my_bot
@@ -136,7 +137,7 @@ class Hearing:
         return Message(
             f"{channel}:{ts}",
             Origin(channel, thread or root, root, asker, link),
-            self._my_name.sub("", markup.text_of(event)),
+            self._my_name.sub("", markup.text_of(event)).rstrip(),
             kind,
             float(ts),
             opens=ts == root and thread in (None, ts),

@@ -13,7 +13,7 @@ from ..skills.drafts import Origin
 from ..threads.messages import SILENT, Answer
 from ..threads.reading import gist
 from . import blocks, files
-from .api import SlackError, back_off
+from .api import Json, SlackError, back_off
 from .display import Display, Page, Stage
 from .pages import Pages
 from .posting import own_messages
@@ -39,7 +39,8 @@ class Live:
         self._steps, self._progress = 0, ""
         self._news, self._over = asyncio.Event(), asyncio.Event()
         self._preview: asyncio.Task[None] | None = None
-        self._status_at: float | None = None
+        self._status: asyncio.Task[None] | None = None
+        self._status_at = 0.0
         self.done = asyncio.Event()
 
     def begin(self, after: "Live | None", *, quietly: bool) -> None:
@@ -80,7 +81,7 @@ class Live:
             if after:
                 await after.done.wait()
             if self._preview:
-                await self._preview
+                await asyncio.wait([self._preview])
             await self._insist(answer)
         finally:
             self.done.set()
@@ -97,19 +98,19 @@ class Live:
         if after:
             await after.done.wait()
         if not await wait_until(self._news, _STATUS_AFTER) and not quietly:
-            await self._set_working()
+            self._set_working()
         await self._news.wait()
         pause = _FIRST_PAUSE
         while not await wait_until(self._over, pause):
             *full, last = self._pages.texts()[:MAX_PAGES] or [""]
-            pages = [*map(Page, full), Page(last, self._progress, closed=False)]
+            pages = [*map(Page, full), Page(last.rstrip(), self._progress, closed=False)]
             try:
                 if last or self._progress:
                     await self._display.show(pages, final=False)
             except SlackError as error:
                 log.debug("The preview failed: %s", error)
             if not self._display.is_streaming and not quietly:
-                await self._set_working()
+                self._set_working()
             pause = _STREAM_PACE if self._display.is_streaming else _EDIT_PACE
 
     async def _insist(self, answer: Answer) -> None:
@@ -118,7 +119,7 @@ class Live:
             if len(answer.text) < 20_000
             else await asyncio.to_thread(Pages.of, answer.text)
         )
-        if too_long := len(texts) > MAX_PAGES:
+        if len(texts) > MAX_PAGES and await self._upload(answer):
             texts[MAX_PAGES - 1 :] = [f"_The whole answer is in `{_FILE_NAME}`._"]
         pages = [Page(text) for text in texts]
         if answer.steps:
@@ -129,8 +130,6 @@ class Live:
         for attempt in itertools.count():
             try:
                 await self._display.show(pages, final=True)
-                if too_long:
-                    await self._upload(answer, doubt=self._resumed or attempt > 0)
                 return
             except SlackError as error:
                 if (
@@ -143,26 +142,36 @@ class Live:
                 self._display.literal = refusals >= 2
                 await back_off(attempt)
 
-    async def _upload(self, answer: Answer, doubt: bool) -> None:
-        stage, origin, data = self._stage, self._origin, answer.text.encode()
-        where = origin.channel, origin.reply_to
-        posted = await own_messages(stage.api, stage.me, *where, self._since) if doubt else []
-        if not any(f["name"] == _FILE_NAME for message in posted for f in message.get("files", ())):
-            await files.upload(stage.api, *where, _FILE_NAME, len(data), data)
+    async def _upload(self, answer: Answer) -> bool:
+        stage, data = self._stage, answer.text.encode()
+        where = self._origin.channel, self._origin.reply_to
+        try:
+            earlier = (
+                await own_messages(stage.api, stage.me, *where, self._since)
+                if self._resumed
+                else []
+            )
+            if not any(f["name"] == _FILE_NAME for m in earlier for f in m.get("files", ())):
+                await files.upload(stage.api, *where, _FILE_NAME, len(data), data)
+        except SlackError:
+            return False
+        return True
 
-    async def _set_working(self) -> None:
-        due = self._status_at is None or time.monotonic() - self._status_at > _STATUS_LASTS
+    def _set_working(self) -> None:
+        due = self._status is None or time.monotonic() - self._status_at > _STATUS_LASTS
         if due and self._stage.api.has_room("agents.sessions.setStatus"):
             self._status_at = time.monotonic()
-            await self._set_status("processing", wait=False)
+            self._status = asyncio.create_task(self._set_status("processing", tries=1))
 
     async def _clear_status(self) -> None:
-        if self._status_at is not None or self._resumed or self._display.left_working:
-            await self._set_status("active", wait=True)
+        if self._status:
+            await self._status
+        if self._status or self._resumed or self._display.left_working:
+            await self._set_status("active", tries=6)
 
-    async def _set_status(self, status: str, *, wait: bool) -> None:
-        where = {"channel_id": self._origin.channel, "thread_ts": self._origin.reply_to}
+    async def _set_status(self, status: str, *, tries: int) -> None:
+        where: Json = {"channel_id": self._origin.channel, "thread_ts": self._origin.reply_to}
         with contextlib.suppress(SlackError):  # not every workspace has the feature
-            await self._stage.api.call(
-                "agents.sessions.setStatus", wait=wait, status=status, **where
+            await self._stage.api.insist(
+                "agents.sessions.setStatus", tries=tries, status=status, **where
             )

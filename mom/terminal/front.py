@@ -9,7 +9,7 @@ from ..agent.loop import Event, Retry, Text
 from ..agent.records import Call, Reply, Result, Said
 from ..sandbox import Sandbox
 from ..skills.drafts import Draft, Drafts, Origin, State
-from ..threads.messages import TERMINAL, Answer, Message
+from ..threads.messages import TERMINAL, Answer, History, Message
 from ..threads.reading import gist
 from .control import Emit, Json
 
@@ -56,8 +56,8 @@ class TerminalFront:
                 await asyncio.to_thread(file.write, piece)
         self._emit(origin, {"type": "remark", "text": f"Shared {path}"})
 
-    async def history(self, channel: str) -> list[tuple[float, str]]:
-        return []  # the transcripts are all there is
+    async def history(self, channel: str) -> History:
+        return History([], set())  # the transcripts are all there is
 
     def _announce(self, draft: Draft) -> None:
         if draft.origin.channel == TERMINAL and draft.state is State.WAITING:

@@ -123,13 +123,11 @@ async def history(caller: Caller, words: tuple[str, ...]) -> str:
     """Show this channel's latest messages with all the words."""
     channel, wanted = caller.channel, " ".join(words).lower().split()
     folder = channel.services.config.home / "threads" / channel.id
-    said = await channel.front.history(channel.id)
-    oldest = min((at for at, _ in said), default=float("inf"))
-    if wanted or not said:  # mom's own transcripts reach further back
-        own = await asyncio.to_thread(
-            reading.conversation, folder, _HISTORY_THREADS if wanted else 10
-        )
-        said += [(at, text) for at, text in own if at < oldest]
+    recent = await channel.front.history(channel.id)
+    most = _HISTORY_THREADS if wanted else 0 if recent.said else 10
+    said = recent.said + await asyncio.to_thread(
+        reading.conversation, folder, most, recent.whole_threads
+    )
     found = sorted((at, text) for at, text in said if all(word in text.lower() for word in wanted))
     lines = [
         f"[{reading.day_and_time(at)}] {clip(text, 1000)}" for at, text in found[-_HISTORY_LINES:]
@@ -138,7 +136,7 @@ async def history(caller: Caller, words: tuple[str, ...]) -> str:
         lines.insert(
             0, f"[{len(found) - len(lines)} earlier ones left out. Add words to narrow it.]"
         )
-    return "\n".join(lines) or "Nothing found."
+    return "\n".join(lines) or "Nothing found in recent messages, or in mom's own threads."
 
 
 @mom.command(context_settings=_TEXT)
@@ -179,12 +177,10 @@ async def run(caller: Caller, prompt: tuple[str, ...]) -> Printed:
 @click.argument("words", nargs=-1, required=True)
 async def search(caller: Caller, words: tuple[str, ...]) -> str:
     """List the skills that best match the words."""
-    copies, text = caller.channel.skills, " ".join(words)
-    shared = [skill.name for skill in await caller.channel.services.review.library.search(text, 15)]
-    offered = copies.offered()
-    found = [
-        offered[name] for name in dict.fromkeys([*shared, *copies.draft_trees]) if name in offered
-    ]
+    channel = caller.channel
+    found = await channel.services.review.library.search(
+        " ".join(words), 15, channel.skills.offered()
+    )
     return "\n".join(f"{s.name}/{s.manual}: {s.description}" for s in found) or "Nothing found."
 
 

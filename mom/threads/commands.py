@@ -118,7 +118,8 @@ async def skills(words: str, thread: Thread, message: Message) -> str:
     channel = thread.channel
     library, drafts = channel.services.review.library, channel.skills.draft_trees
     await library.refresh()
-    found = await library.search(words, 20) if words else list(channel.skills.offered().values())
+    offered = channel.skills.offered()
+    found = await library.search(words, 20, offered) if words else list(offered.values())
     found.sort(key=lambda skill: skill.name not in drafts)
     lines = [
         f"- `{skill.name}`{' (draft)' * (skill.name in drafts)}: {skill.description[:200]}"

@@ -50,7 +50,7 @@ class Inbox:
 
     async def unanswered(self) -> list[Message]:
         sql = """SELECT message FROM inbox
-            WHERE message IS NOT NULL AND kind IN ('request', 'maybe') ORDER BY at"""
+            WHERE message IS NOT NULL AND kind IN ('request', 'maybe') ORDER BY rowid"""
         return [replace(_decode(row[0]), resumed=True) for row in await self._database.execute(sql)]
 
     async def crashes(self, message: Message) -> int:
@@ -104,12 +104,13 @@ class Inbox:
             WHERE channel = ? AND thread = ? AND at <= ? AND author != '' """
         return {author for (author,) in await self._database.execute(sql, channel, thread, until)}
 
-    async def has_thread(self, channel: str, thread: str) -> bool:
-        sql = "SELECT 1 FROM inbox WHERE channel = ? AND thread = ? LIMIT 1"
-        return bool(await self._database.execute(sql, channel, thread))
+    async def was_called(self, channel: str, thread: str, before: float) -> bool:
+        sql = """SELECT 1 FROM inbox WHERE channel = ? AND thread = ? AND at < ?
+            AND kind IN ('request', 'passed') LIMIT 1"""
+        return bool(await self._database.execute(sql, channel, thread, before))
 
     async def active_threads(self, channel: str, since: float) -> list[str]:
-        sql = "SELECT DISTINCT thread FROM inbox WHERE channel = ? AND at > ?"
+        sql = "SELECT DISTINCT thread FROM inbox WHERE channel = ? AND at > ? AND author != ''"
         return [thread for (thread,) in await self._database.execute(sql, channel, since)]
 
     async def last_used(self) -> dict[str, float]:

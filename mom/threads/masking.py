@@ -6,7 +6,7 @@ MASK = "[secret hidden]"
 _TOKENS = re.compile(
     r"""(?<![A-Za-z0-9])(?:
         x(?:ox[abeprs]|app)-[\w-]{16,}              # Slack
-      | sk-(?=[\w-]*\d)(?:ant-|proj-|or-|svcacct-)[\w-]{20,} | sk-[A-Za-z0-9]{32,}  # models
+      | sk-(?:ant|proj|or|svcacct)-(?=[\w-]{0,99}\d)[\w-]{20,} | sk-[A-Za-z0-9]{32,}  # models
       | gh[opsur]_[A-Za-z0-9]{30,} | github_pat_\w{40,} | glpat-[\w-]{20,}
       | (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35}  # AWS, Google
       | [rs]k_live_[A-Za-z0-9]{20,}                 # Stripe

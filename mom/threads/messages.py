@@ -44,6 +44,11 @@ class Answer(Struct, omit_defaults=True):
     resumed: bool = False
 
 
+class History(Struct):
+    said: list[tuple[float, str]]  # the time and text of a channel's recent messages
+    whole_threads: set[str]
+
+
 class Refused(Exception):
     """Raised for a message that mom will not act on. Its text, if any, is the answer."""
 
@@ -74,5 +79,4 @@ class Front(Protocol):
         self, origin: Origin, name: str, size: int, data: AsyncIterator[bytes]
     ) -> None: ...
 
-    async def history(self, channel: str) -> list[tuple[float, str]]:
-        """The time and text of the channel's recent messages."""
+    async def history(self, channel: str) -> History: ...

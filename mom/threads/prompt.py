@@ -93,10 +93,8 @@ class Prompt:
         skills, start = self._channel.skills.offered(), self._transcript.start
         if not start or "`mom skills search WORDS`" not in start.system:
             return ""
-        own = [skills[name] for name in self._channel.skills.draft_trees if name in skills]
-        found = [skills[s.name] for s in await self._library.search(text, 20) if s.name in skills]
         lines, room = [], _share(MATCH_BYTES, window)
-        for skill in dict.fromkeys([*own[-5:], *found]):
+        for skill in await self._library.search(text, 20, skills):
             if (room := room - len((line := _line(skill, 300)).encode()) - 1) >= 0:
                 lines.append(line)
         header = f"[Skills that may fit; there are {len(skills) - len(lines)} more]"

@@ -48,11 +48,11 @@ def as_text(records: Iterable[AnyRecord]) -> Iterator[str]:
                 yield f"\n[{notice}]"
 
 
-def conversation(folder: Path, most_threads: int) -> list[tuple[float, str]]:
+def conversation(folder: Path, most_threads: int, except_for: set[str]) -> list[tuple[float, str]]:
     """What was asked and answered in a channel's latest threads."""
     said = []
     for path in sorted(folder.glob("*.jsonl"), reverse=True)[:most_threads]:
-        for record in read_records(path):
+        for record in read_records(path) if path.stem not in except_for else ():
             if isinstance(record, Said) and record.id:
                 said.append((record.at, record.text))
             elif isinstance(record, Reply) and record.text.strip():

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 import uuid
+from collections import defaultdict
 from collections.abc import Callable
 
+from ..agent.transcript import Transcript
 from ..background import Background
 from ..sandbox import SandboxError
 from ..skills.drafts import Origin
 from . import commands, wording
 from .actions import Caller, act
-from .channel import Channel, Services
+from .channel import Channel, Services, transcript_path
 from .masking import mask_tokens
 from .messages import TERMINAL, Answer, Front, Kind, Message
 from .thread import Thread
@@ -36,10 +38,16 @@ class Router:
         """Take up what an earlier process left. Before any new message, to keep their order."""
         for answer in await self._inbox.undelivered():
             self.send(answer)
+        waiting = defaultdict[tuple[str, str], list[Message]](list)
         for message in await self._inbox.unanswered():
-            if message.origin.channel == TERMINAL:  # whoever asked has gone
-                await self._inbox.settle([message], None)
-            else:
+            waiting[message.origin.channel, message.origin.thread].append(message)
+        for (channel, thread), messages in waiting.items():
+            if channel == TERMINAL:  # whoever asked has gone
+                await self._inbox.settle(messages, None)
+                continue
+            path = transcript_path(self.services.config.home, channel, thread)
+            heard = (await asyncio.to_thread(Transcript.load, path)).heard if messages[1:] else ()
+            for message in sorted(messages, key=lambda m: m.id not in heard):  # the open turn first
                 self._dispatch(message)
         for claims in (self.services.config.home / "channels").glob("*/claims.json"):
             channel = claims.parent.name

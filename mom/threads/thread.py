@@ -22,6 +22,7 @@ from .turn import Turn
 log = logging.getLogger(__name__)
 
 MAX_CRASHES = 3
+_HEAD_START = 20  # seconds
 _DISK_RETRY_SECONDS = 2
 
 Command = Callable[["Thread", Message], Awaitable[str]]
@@ -51,7 +52,7 @@ class Thread:
         self._taken: list[Message] = []  # by the running turn
         self._transcript: Transcript | None = None
         self._job: asyncio.Task[object] | None = None
-        self._stopped_by = ""
+        self._stopped_by, self._stop_obeyed = "", False
         self._news = asyncio.Event()
 
     @property
@@ -59,6 +60,9 @@ class Thread:
         return self._desk.turns.get((self.channel.id, self.id))
 
     def push(self, message: Message) -> None:
+        # The asker is known to be allowed, so their stop need not wait for anything before it.
+        if self._is_askers_stop(message) and self._job and self._job.cancel():
+            self._stopped_by, self._stop_obeyed = self._taken[0].origin.asker.name, True
         self._arrived.append(message)
         self._news.set()
 
@@ -91,11 +95,19 @@ class Thread:
     async def stop(self, by: str) -> bool:
         """End the running turn. What was waiting behind it becomes context."""
         dropped, self._waiting = self._waiting, deque()
-        if running := bool(self._job and self._job.cancel()):
+        obeyed, self._stop_obeyed = self._stop_obeyed, False
+        places = {message.origin.reply_to for message in self._taken}
+        if running := bool(self._job and (self._stopped_by or self._job.cancel())):
             self._stopped_by = by
         for message in dropped:
             await self._inbox.set_aside(message, for_good=True)
-        return running
+            if message.origin.reply_to not in places:  # another message of the same DM
+                await self._settle([], Answer(message.id, message.origin, wording.STOPPED))
+        return running or obeyed
+
+    def _is_askers_stop(self, message: Message) -> bool:
+        asker = self._taken[0].origin.asker.id if self._taken else None
+        return message.origin.asker.id == asker and message.text.lower() in ("stop", "!stop")
 
     async def _sort(self, message: Message) -> None:
         try:
@@ -106,8 +118,8 @@ class Thread:
             return
         command = self._desk.command_in(message)
         # Whoever asked can always stop a turn, even once others are talking.
-        asker = bool(self._taken) and self._taken[0].origin.asker.id == message.origin.asker.id
-        if message.kind is Kind.ASIDE and not (asker and message.text.lower() == "stop"):
+        stops = self._is_askers_stop(message) or (self._stop_obeyed and command)
+        if message.kind is Kind.ASIDE and not stops:
             await self._inbox.set_aside(message)
         elif command and not command[1]:
             await self._obey(command[0], message)
@@ -167,27 +179,24 @@ class Thread:
         await self._settle([message], replace(answer, resumed=message.resumed))
 
     async def _take_turn(self, first: Message) -> None:
-        async with contextlib.AsyncExitStack() as stack:
-            if first.resumed:
-                crashes = await self._inbox.crashes(first)
-                if crashes >= MAX_CRASHES:
-                    answer = Answer(
-                        first.id, first.origin, wording.SET_ASIDE, first.at, resumed=True
-                    )
-                    (await self.transcript()).append(
-                        Said(wording.CRASHED), Ended(wording.SET_ASIDE)
-                    )
-                    return await self._settle([first], answer)
-                if crashes:  # so that the one to blame takes no others with it
-                    await stack.enter_async_context(self._desk.one_suspect_at_a_time)
-            with self.channel.skills.turn(first.origin):
-                self.channel.skills.claim_conflicts(first.origin)
-                await self._answer(first)
+        crashes = await self._inbox.crashes(first) if first.resumed else 0
+        if crashes >= MAX_CRASHES:
+            (await self.transcript()).append(Said(wording.CRASHED), Ended(wording.SET_ASIDE))
+            answer = Answer(first.id, first.origin, wording.SET_ASIDE, first.at, resumed=True)
+            return await self._settle([first], answer)
+        with self.channel.skills.turn(first.origin):
+            self.channel.skills.claim_conflicts(first.origin)
+            await self._answer(first, suspect=crashes > 0)
         await self._desk.record_skills(self.channel)
 
-    async def _answer(self, first: Message) -> None:
+    async def _run_alone(self, turn: Turn) -> None:
+        """Turns that were running at two crashes start one by one, so that one gets the blame."""
+        async with asyncio.TaskGroup() as group, self._desk.one_suspect_at_a_time:
+            await asyncio.wait([group.create_task(turn.run())], timeout=_HEAD_START)
+
+    async def _answer(self, first: Message, suspect: bool) -> None:
         began, key = time.monotonic(), (self.channel.id, self.id)
-        unheard, asides = deque(self._taken), list[Message]()
+        unheard, asides = deque(self._taken), dict[str, list[Message]]()
         transcript = await self.transcript()
         if first.id in transcript.heard and not transcript.turn:
             return await self._settle([first], None)  # it steered a turn that has since ended
@@ -209,7 +218,7 @@ class Thread:
             self.channel, transcript, first.origin, hear=hear, watch=watch
         )
         try:
-            await self._stoppable(turn.run())
+            await self._stoppable(self._run_alone(turn) if suspect else turn.run())
         finally:
             del self._desk.turns[key]
         if self._stopped_by:
@@ -223,7 +232,8 @@ class Thread:
         )
         if transcript.turn:
             await asyncio.to_thread(transcript.sync)
-        await self._settle([*self._taken, *asides], answer)
+        told = [aside for by, some in asides.items() if by in transcript.heard for aside in some]
+        await self._settle([*self._taken, *told], answer)
         with contextlib.suppress(OSError):  # the next turn adds it if it is missing
             transcript.append(Ended(turn.notice))
         outcome = "stopped" if self._stopped_by else "failed" if turn.failed else "answered"

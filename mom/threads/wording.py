@@ -23,16 +23,18 @@ _ASIDE_BYTES = 4000
 _ASIDES_WITH_FILES = 10
 
 
-async def as_heard(channel: Channel, message: Message, used: list[Message], first: bool) -> Said:
-    """A request, after whatever was said around it. Those asides are added to `used`."""
+async def as_heard(
+    channel: Channel, message: Message, used: dict[str, list[Message]], first: bool
+) -> Said:
+    """A request, after whatever was said around it. `used` notes each request's asides."""
     inbox, origin = channel.services.inbox, message.origin
     asides = []
     if not message.opens:
         if first and not message.news and (earlier := await channel.front.introduce(message)):
             await inbox.add(*earlier)
-        known = {aside.id for aside in used}
+        known = {aside.id for some in used.values() for aside in some}
         asides = [a for a in await inbox.asides(origin.channel, origin.thread) if a.id not in known]
-        used += asides
+        used[message.id] = list(asides)
     heard, lines = Said("", id=message.id), []
     if (left_out := len(asides) - MAX_ASIDES) > 0:
         del asides[1 : 1 + left_out]  # the thread's root and its latest replies say the most

@@ -10,6 +10,12 @@ from .bench import Bench, attempt
 MAX_COMMAND = 128_000  # Linux passes no longer argument
 MAX_TIMEOUT = 86_400
 
+_HARMLESS = re.compile(r"\d?>(?:&\d|\s*/dev/null)|\$\(\([\d\s*/+-]*\)\)")
+_LOOKS = re.compile(
+    r"(?:cat|cd|cut|date|df|diff|du|echo|grep|head|jq|ls|pgrep|printf|ps|pwd|rg|seq|sleep|stat|tail"
+    r"|test|tr|true|uname|wc|web-page|which|git (?:diff|log|show)|mom (?:history|skills search))"
+    r"(?:\s.*)?|curl(?:\s+(?:-[fsSL]+|[^-\s]\S*))*"
+)
 _ESCAPES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
     r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
@@ -21,7 +27,16 @@ class BashArgs(Struct):
     timeout: float = 300
 
 
-@tool(lane="shell")
+def _only_looks(args: BashArgs) -> bool:
+    """Errs towards no: running in order is only slower."""
+    command = _HARMLESS.sub("", args.command)
+    parts = (part.strip() for part in re.split(r"[;&|\n]", command))
+    return not re.search(r"[>`(]", command) and all(
+        _LOOKS.fullmatch(part) for part in parts if part
+    )
+
+
+@tool(only_looks=_only_looks)
 async def bash(args: BashArgs, bench: Bench) -> Output:
     """Run a command in a fresh shell. Gives the end of its output. timeout is in seconds
     (default 300). For background jobs use tmux."""

@@ -18,7 +18,7 @@ class WriteArgs(Struct):
     content: str
 
 
-@tool(lane="look")
+@tool(only_looks=lambda _: True)
 async def read(args: ReadArgs, bench: Bench) -> Output | str:
     """Read a text file (from line offset, up to limit lines) or look at an image."""
     if args.offset < 0 or args.limit < 1:

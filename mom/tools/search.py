@@ -32,13 +32,13 @@ class FindArgs(Struct):
     limit: int = 1000
 
 
-@tool(lane="look")
+@tool(only_looks=lambda _: True)
 async def ls(args: LsArgs, bench: Bench) -> Output:
     """List a folder."""
     return await _first_lines(f"ls -Ap -- {_path(args.path)}", args.limit, bench)
 
 
-@tool(lane="look")
+@tool(only_looks=lambda _: True)
 async def grep(args: GrepArgs, bench: Bench) -> Output:
     """Search files for a regular expression. Honours .gitignore."""
     options = ["-Hn", "--max-columns=500", "--max-columns-preview", f"--context={args.context}"]
@@ -49,7 +49,7 @@ async def grep(args: GrepArgs, bench: Bench) -> Output:
     return await _first_lines(f"{command} {_path(args.path)}", lines, bench)
 
 
-@tool(lane="look")
+@tool(only_looks=lambda _: True)
 async def find(args: FindArgs, bench: Bench) -> Output:
     """Find files by glob. Honours .gitignore."""
     # A glob given to ripgrep overrides .gitignore, so the two lists are intersected.

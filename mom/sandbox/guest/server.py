@@ -152,10 +152,11 @@ class Guest:
         return {"digest": digest, "files": listing}, b"".join(data for _, _, data in found)
 
     def do_put(self, data: bytes, skills: list[Any]) -> Answer:
-        digests, at = {}, 0
+        digests, at = dict[str, object](), 0
         for name, expected, listing in skills:
             found = [(path, mode, data[at : (at := at + size)]) for path, mode, size in listing]
-            with self._shelf_lock:
+            digests[name] = None
+            with self._shelf_lock, contextlib.suppress(OSError):  # such as a file in its way
                 digests[name] = self._shelf.put(name, expected, found)
         return digests, b""
 

@@ -21,6 +21,7 @@ LEFT_OUT = (
     ".ruff_cache",
     ".DS_Store",
 )
+_MADE_BY_SETUP = ".made-by-setup"  # lists files that are no change to the skill
 MAX_BYTES = 20 * 2**20
 MAX_FILES = 2000
 PLAIN, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000  # git's modes
@@ -51,9 +52,11 @@ class Shelf:
 
     def put(self, name: str, expected: str, files: list[File]) -> str | None:
         """Replace a skill and return its digest, unless it has changes that nobody has seen."""
-        if self._current_digest(name) != expected:
+        if self._current_digest(name) not in (expected, _digest(sorted(files)) if expected else ""):
             return None
         folder = os.path.join(self._root, name)
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(folder, _MADE_BY_SETUP))  # that goes too, and setup runs again
         if files:
             for _, entry in list(self._walk(name)):
                 os.unlink(entry.path)  # what is left out, such as a virtual environment, stays
@@ -99,14 +102,18 @@ class Shelf:
             return
         if os.path.islink(top):
             raise ValueError("it is a link. Copy the folder instead")
-        folders = [top]
+        folders, made = [top], {_MADE_BY_SETUP}
+        if os.path.isfile(listing := os.path.join(top, _MADE_BY_SETUP)):
+            with open(listing, errors="surrogateescape") as file:
+                made.update(line.removeprefix("./") for line in file.read().splitlines())
         for folder in folders:
             self._watch.add(folder, name)
             for entry in os.scandir(folder):
-                if entry.name in LEFT_OUT or entry.name.startswith(".mom-staged-"):
+                path = entry.path[len(top) + 1 :]
+                if entry.name in LEFT_OUT or entry.name.startswith(".mom-staged-") or path in made:
                     continue
                 if not entry.is_dir(follow_symlinks=False):
-                    yield entry.path[len(top) + 1 :], entry
+                    yield path, entry
                 elif not os.path.exists(os.path.join(entry.path, "pyvenv.cfg")):
                     folders.append(entry.path)
 
