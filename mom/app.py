@@ -33,10 +33,9 @@ log = logging.getLogger(__name__)
 
 def backend_for(config: Config) -> Backend:
     settings = config.settings
-    return choose(
-        settings.sandbox,
-        Site(config.home, config.cache, config.plain_env, config.mirror_env, settings.image),
-    )
+    envs = (config.plain_env, config.mirror_env)
+    site = Site(config.home, config.cache, *envs, settings.image, config.engine_env)
+    return choose(settings.sandbox, site)
 
 
 @dataclass

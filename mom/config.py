@@ -153,6 +153,12 @@ class Config:
         return {key: value for key, value in self.env.items() if _MIRRORS.fullmatch(key)}
 
     @property
+    def engine_env(self) -> dict[str, str]:
+        """How docker, podman and kubectl find their servers. Sandboxes get none of it."""
+        starts = ("DOCKER_", "CONTAINER", "PODMAN_", "KUBE", "XDG_", "DBUS_", "AWS_PROFILE")
+        return {key: value for key, value in self.env.items() if key.startswith(starts)}
+
+    @property
     def plain_env(self) -> dict[str, str]:
         """Enough to run a program on the host, and none of mom's keys."""
         names = ("PATH", "HOME", "LANG", "TMPDIR", "SSL_CERT_FILE")

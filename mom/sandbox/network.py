@@ -8,7 +8,7 @@ import socket
 import ssl
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from ipaddress import IPv4Network
+from ipaddress import IPv4Network, collapse_addresses
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -18,6 +18,25 @@ from .backend import call
 
 CLOSED = ("10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16")
 _GATEWAY = "10.0.2.2"  # slirp4netns
+# Routes would not do on a bridge: they leave the host and other containers on the link.
+_FIREWALL = """
+table inet mom {{
+  chain output {{
+    type filter hook output priority 0; policy drop;
+    oif lo accept
+    ip daddr $resolvers meta l4proto {{ tcp, udp }} th dport 53 accept
+    {opened}
+    ip daddr {{ {closed}, 224.0.0.0/3 }} reject with icmp type admin-prohibited
+    meta nfproto ipv4 accept
+    reject
+  }}
+  chain input {{
+    type filter hook input priority 0; policy drop;
+    iif lo accept
+    ct state established,related accept
+  }}
+}}
+"""
 _APT_SETTING = re.compile(
     r"^Acquire::(?:https?::Proxy|Check-Valid-Until|Check-Date)\b.*", re.M | re.I
 )
@@ -69,12 +88,32 @@ async def look_outside(env: Mapping[str, str]) -> Outside:
 
 async def routes(ip: str, opened: Iterable[str]) -> list[str]:
     """Close private ranges and the host's own addresses, except for what is `opened`."""
-    devices = msgspec.json.decode(await call(ip, "-json", "-4", "address"))
-    own = [address["local"] for device in devices for address in device.get("addr_info", ())]
-    closed = {IPv4Network(network) for network in (*CLOSED, *own)}
+    closed = {IPv4Network(network) for network in (*CLOSED, *await _own_addresses(ip))}
     open_ = {IPv4Network(network, strict=False) for network in opened}
     closed = {network for network in closed if not any(map(network.subnet_of, open_))}
     return [
         *(f"prohibit {network}" for network in closed if not network.is_loopback),
         *(f"{network} via {_GATEWAY}" for network in open_ if not network.is_loopback),
     ]
+
+
+async def firewall(opened: Iterable[str]) -> str:
+    """The same for nftables, with `$resolvers` left to define."""
+    accepts = "; ".join(f"ip daddr {network} accept" for network in merged(opened))
+    return _FIREWALL.format(opened=accepts, closed=", ".join(await closed_ranges()))
+
+
+async def closed_ranges() -> list[str]:
+    ip = shutil.which("ip") or shutil.which("ip", path="/usr/sbin:/sbin")
+    return merged((*CLOSED, *(await _own_addresses(ip) if ip else ())))
+
+
+def merged(ranges: Iterable[str]) -> list[str]:
+    """Without overlaps, and without loopback, which in a sandbox is its own."""
+    networks = (IPv4Network(network, strict=False) for network in ranges)
+    return [str(network) for network in collapse_addresses(networks) if not network.is_loopback]
+
+
+async def _own_addresses(ip: str) -> list[str]:
+    devices = msgspec.json.decode(await call(ip, "-json", "-4", "address"))
+    return [address["local"] for device in devices for address in device.get("addr_info", ())]
