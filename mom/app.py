@@ -26,6 +26,7 @@ from .threads.commands import check_settings
 from .threads.inbox import Inbox
 from .threads.messages import TERMINAL, Front
 from .threads.router import Router
+from .threads.secrets import Vault
 from .threads.spending import Ledger
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,11 @@ async def _services(config: Config, models: Models) -> AsyncIterator[tuple[Servi
         for part in (library, ledger, scanner, review):
             stack.push_async_callback(part.close)
         inbox, uses = Inbox(database), Uses(database, library)
-        yield Services(config, backend, models, inbox, ledger, review, scanner, uses), database
+        await (vault := Vault(database, config.home / "secret.key")).open()
+        yield (
+            Services(config, backend, models, inbox, ledger, review, scanner, uses, vault),
+            database,
+        )
 
 
 def _route(services: Services) -> tuple[Router, _Fronts, Console]:

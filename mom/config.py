@@ -51,6 +51,13 @@ class Budget(Struct, frozen=True):
     day_usd: Dollars = 100
 
 
+class Limits(Struct, frozen=True):
+    memory_mb: Annotated[int, Meta(ge=64)] = 4096
+    processes: Annotated[int, Meta(ge=32)] = 1024
+    disk_mb: Annotated[int, Meta(ge=16)] = 20_480
+    idle_seconds: Annotated[float, Meta(gt=0)] = 600
+
+
 class Provider(Struct):
     base_url: str
     key_env: str = ""
@@ -75,6 +82,7 @@ class ChannelSettings(Struct):
     fallback_model: str = ""
     tools: Words | None = None
     budget: Budget = Budget()
+    limits: Limits = Limits()
     network: bool = True
     open_ranges: list[str] = []
 

@@ -1,4 +1,4 @@
-"""state.db: queues and counters. All work on it happens on one thread, off the event loop."""
+"""state.db: queues, secrets and counters. All work on it is on one thread, off the loop."""
 
 import asyncio
 import sqlite3
@@ -35,6 +35,7 @@ CREATE TABLE usage (
     day TEXT, channel TEXT, person TEXT, model TEXT, requests INTEGER, input INTEGER,
     output INTEGER, cost REAL, unpriced INTEGER, PRIMARY KEY (day, channel, person, model)
 ) WITHOUT ROWID;
+CREATE TABLE secrets (channel TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (channel, name));
 CREATE TABLE marks (name TEXT PRIMARY KEY, at REAL NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;

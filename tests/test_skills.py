@@ -305,3 +305,37 @@ async def test_the_starter_skills_pass_their_checks(launch):
             0,
             "The check passed in a fresh sandbox.\n",
         )
+
+
+async def test_a_draft_that_was_looked_at_on_the_host_does_not_slip_onto_main(mom):
+    await mom.card(asked := await mom.turn(write_skill("bad")))
+    mom.bot.git("checkout", BRANCH)
+    await mom.slack.click("Reject", BOB, asked)
+    await mom.sees("Rejected", asked)
+    await mom.card(await mom.turn(write_skill("other")))
+    mom.bot.git("checkout", "main")
+    assert "Says hello" not in (await mom.bot.run("skills", "list"))[1]
+
+
+async def test_reverting_an_approval_that_changed_nothing_changes_nothing(mom):
+    await shared(mom, run=LINES)
+    small = await mom.turn(bash("sed -i s/one/1/ /skills/hi/run"))
+    await mom.approve(
+        await mom.turn(bash("sed -i 's/one/1/; s/two/2/' /skills/hi/run"), channel=OTHER)
+    )
+    await mom.approve(small)
+    await mom.slack.click("Revert", BOB, small)
+    await mom.sees("Reverted", small)
+    assert await mom.shell("hi") == "1\n2"
+
+
+async def test_neither_setups_files_nor_a_file_in_the_way_disturb_a_channel(mom):
+    await mom.turn(bash("touch /skills/hi"), channel=channel_id(3))
+    asked = await shared(
+        mom, setup="mkdir -p out; echo built > out/tool", run="cat /skills/hi/out/tool"
+    )
+    assert await mom.shell("hi", channel=OTHER) == "built"
+    assert await mom.shell("echo works", channel=channel_id(3)) == "works"
+    await mom.slack.click("Revert", BOB, asked)
+    await mom.sees("Reverted", asked)
+    assert "not found" in await mom.shell("hi", channel=OTHER) and len(cards(mom)) == 1

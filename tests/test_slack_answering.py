@@ -281,3 +281,29 @@ async def test_fifty_long_turns_are_answered_within_slacks_rate_limits(mom):
 async def test_nothing_is_lost_or_doubled_in_a_short_storm():
     result = await soak(requests=30, seed=1)
     assert result["kills"] and (result["lost"], result["answered_twice"]) == (0, 0)
+
+
+async def test_trailing_space_in_a_streamed_reply_costs_no_text(mom):
+    asked = await mid_command(mom, text="Let me look.\n\n\n ")
+    await mom.sees("Let me look.", asked)
+    assert (await let_it_finish(mom, asked)).text == "Let me look.\n\nthe answer"
+
+
+async def test_a_very_long_answer_is_posted_whole_when_files_are_refused(mom):
+    mom.slack.fail("files.*", "file_uploads_disabled")
+    mom.script("\n".join(f"row{n:04d}{'.' * 40}" for n in range(3000)))
+    await mom.finished("row2999", asked := await mom.slack.mention("go"))
+    assert mom.slack.text(asked).count("row") == 3000
+
+
+async def test_a_running_turn_resumes_before_an_older_message_that_came_late(mom):
+    older = await mom.slack.dm("older", deliver=False)
+    mom.script(gate := Gate())
+    newer = await mom.slack.reply(older, "newer", mention=False)
+    await gate.wait()
+    envelope = await mom.slack.emit(mom.slack.message_event(older))
+    await until(lambda: envelope.acked_at)
+    mom.script("answered")
+    await mom.restart()
+    await mom.finished("answered", newer)
+    assert "newer" in mom.last.text and "older" in mom.last.text

@@ -214,3 +214,13 @@ async def test_only_a_whole_word_is_a_command(mom):
 )
 def test_markup(message, text):
     assert text_of(message) == text
+
+
+async def test_words_from_before_mom_was_called_are_never_a_request(mom):
+    root = await mom.slack.say("notes to self")
+    early = await mom.slack.reply(root, "delete the old logs", mention=False)
+    await mom.command("status", root, "Idle")
+    await mom.slack.deliver_again(early)
+    await mom.turn(text="now you", within=root)
+    await mom.turn(text="and a follow-up", within=root, mention=False)
+    assert len(mom.model.requests) == 2 and "> [" in mom.model.requests[0].user_text

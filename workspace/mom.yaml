@@ -13,6 +13,11 @@
 # sandbox: auto      # or bubblewrap; `host` has no isolation at all. Needs a restart
 # network: true      # the internet is open; private ranges are closed
 # open_ranges: [10.1.0.0/16]
+# limits:            # for each sandbox; `mom doctor` says which are in force
+#   memory_mb: 4096
+#   processes: 1024
+#   disk_mb: 20480
+#   idle_seconds: 600
 
 # reviewers: [U0123ABCD]     # default: the workspace's admins and owners
 # review: on                 # `off` shares every skill at once, for one-person set-ups
@@ -37,7 +42,7 @@
 #     images: false
 #     effort: low
 
-# channels:          # model, fallback_model, tools, budget, network and open_ranges, by channel id
+# channels:          # model, fallback_model, tools, budget, limits, network and open_ranges, by channel id
 #   C0123ABCD:
 #     model: anthropic/claude-haiku-5-5
 #     network: false

@@ -31,7 +31,10 @@ class ModelError(Exception):
 
 class Model(Protocol):
     name: str
-    window: int  # in tokens
+
+    @property
+    def window(self) -> int:
+        """In tokens."""
 
     async def ready(self) -> None:
         """Load whatever is needed, and find out the window."""

@@ -2,7 +2,7 @@
 
 import click
 
-from . import agent, records, sandbox, skills
+from . import agent, doctor, records, sandbox, skills
 from .running import Commands
 
 
@@ -28,6 +28,8 @@ for _command in (
     agent.run,
     skills.skills,
     sandbox.sandbox,
+    sandbox.secret,
+    doctor.doctor,
     records.transcript,
     records.usage,
 ):

@@ -54,3 +54,13 @@ def reset(channel: str) -> None:
     """Drop a channel's installs. Its /workspace and /skills stay."""
     call("sandbox_reset", channel=channel)
     say(f"The sandbox of {channel} starts afresh at its next use.")
+
+
+@click.command()
+@click.argument("channel")
+@click.argument("name")
+def secret(channel: str, name: str) -> None:
+    """Store a secret for a channel, typed unseen or piped in."""
+    value = click.prompt("Value", hide_input=True) if sys.stdin.isatty() else sys.stdin.read()
+    call("secret", channel=channel, name=name, value=value)
+    say(f"Commands in {channel} now have ${name}.")

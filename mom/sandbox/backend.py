@@ -1,7 +1,7 @@
 """What a back end is: a way to launch the guest."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -42,6 +42,7 @@ class Options:
     memory_mb: int = 4096
     processes: int = 1024
     disk_mb: int = 20_480
+    idle_seconds: float = 600
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Launch:
     launcher_env: Mapping[str, str] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)  # for commands
     files: Mapping[str, str] = field(default_factory=dict)  # written below `Places.run`
+    guard: Callable[[], Awaitable[str]] | None = None  # returns why the guest must be stopped
 
 
 class Backend(Protocol):

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import pwd
 import shutil
 import sys
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
@@ -15,10 +16,13 @@ import msgspec
 from . import network
 from .backend import GUEST_ARGUMENTS, Launch, Options, Places, SandboxError, call
 from .base_system import BaseSystems
+from .memory_limit import MemoryLimit
 from .namespaces import ALIVE_FD, ID_COUNT
 
 _ROOTS_FIRST_ID = 1_900_000_000  # far above the ranges that useradd and systemd hand out
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_KEPT = ("system", "workspace", "skills")
+_OVER_LIMIT = "over-disk-limit"
 _PACKAGES = {
     "bwrap": "bubblewrap",
     "slirp4netns": "slirp4netns",
@@ -27,6 +31,7 @@ _PACKAGES = {
     "newgidmap": "uidmap",
     "tar": "tar",
     "find": "findutils",
+    "du": "coreutils",
 }
 # Enough for apt. Without SYS_ADMIN and NET_ADMIN, mounts and routes stay as they were set.
 _CAPABILITIES = "CHOWN DAC_OVERRIDE FOWNER FSETID SETUID SETGID KILL SETFCAP SYS_CHROOT"
@@ -37,8 +42,8 @@ _ISOLATION = f"""
 """.split()
 # Binds are at the top level only: below it, a link left by the agent could redirect them.
 _MOUNTS = """
-    --bind root / --bind workspace /workspace --bind skills /skills --tmpfs /run
-    --perms 1777 --tmpfs /tmp
+    --bind root / --bind workspace /workspace --bind skills /skills
+    --size 67108864 --tmpfs /run --perms 1777 --size 1073741824 --tmpfs /tmp
 """.split()  # noqa: SIM905
 _ENVIRONMENT = {
     "HOME": "/root",
@@ -54,7 +59,7 @@ class Bubblewrap:
 
     def __init__(self, cache: Path, mirror_env: Mapping[str, str]) -> None:
         self._bases = BaseSystems(cache / "base", self._unpack)
-        self._mirror_env = mirror_env
+        self._mirror_env, self._memory = mirror_env, MemoryLimit()
         self._outside: network.Outside | None = None
 
     async def check(self) -> None:
@@ -81,7 +86,7 @@ class Bubblewrap:
 
     async def launch(self, folder: Path, options: Options) -> Launch:
         outside, run = await self._look_outside(), Places.run
-        folders = {name: folder / name for name in ("system", "workspace", "skills")}
+        folders = {name: folder / name for name in _KEPT}
         folders["base"] = await self._base_of(folder, outside)
         for path in folders.values():
             self._own(path)
@@ -89,26 +94,60 @@ class Bubblewrap:
         routes = await network.routes(self._programs["ip"], opened) if options.network else None
         guest = ["--setenv", "PATH", _SYSTEM_PATH, "/usr/bin/python3", *GUEST_ARGUMENTS]
         argv = [self._programs["bwrap"], *_MOUNTS, *_ISOLATION, *guest]
+        scope, cgroup = await self._memory.apply(folder, options.memory_mb)
+        # Over its limit, a sandbox can write only small files, which is enough to clean up.
+        over = (folder / _OVER_LIMIT).exists() and await self._is_over(folder, options.disk_mb)
+        rlimits = {"NPROC": options.processes, "FSIZE": (1 if over else options.disk_mb) << 20}
         return Launch(
-            self._enter(folders, argv, routes=routes, overlay=True),
+            scope
+            + self._enter(
+                folders, argv, routes=routes, overlay=True, cgroup=cgroup, rlimits=rlimits
+            ),
+            guard=partial(self._watch_disk, folder, options.disk_mb, over),
             env=_ENVIRONMENT | outside.variables(run),
             files=outside.files(run) | {"resolv.conf": "nameserver 10.0.2.3\n"},
         )
 
     async def stopped(self, folder: Path) -> None:
-        """The guest takes what it started with it."""
+        self._memory.release(folder)
 
     async def limits(self) -> list[str]:
-        return []
+        return ["memory"] * await self._memory.in_force() + ["processes", "disk"]
 
     async def reset(self, folder: Path) -> None:
         await self._empty(folder / "system")
         (folder / "base").unlink(missing_ok=True)
 
     async def remove(self, folder: Path) -> None:
-        for name in ("system", "workspace", "skills"):
+        for name in _KEPT:
             await self._empty(folder / name)
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+    async def _watch_disk(self, folder: Path, megabytes: int, over: bool) -> str:
+        """Measuring is slow, so it waits until the disk's free space has moved by a twentieth."""
+        mark = shutil.disk_usage(folder).free
+        for tick in itertools.count(1):
+            await asyncio.sleep(1)
+            free = shutil.disk_usage(folder).free
+            if abs(mark - free) > (megabytes << 20) / 20 or tick % (10 if over else 600) == 0:
+                mark = free
+                if await self._is_over(folder, megabytes) != over:
+                    break
+        if over:
+            return "it is back under its disk limit"
+        return f"it holds over {megabytes} MB. Until you delete some, a file can have only 1 MB"
+
+    async def _is_over(self, folder: Path, megabytes: int) -> bool:
+        own = {name: folder / name for name in _KEPT}
+        count = (
+            f"{self._programs['du']} -smc {' '.join(own)} 2>/dev/null; true"  # files come and go
+        )
+        total = (await call(*self._enter(own, ["/bin/sh", "-c", count]))).split()[-2]
+        if over := int(total) > megabytes:
+            (folder / _OVER_LIMIT).touch()
+        else:
+            (folder / _OVER_LIMIT).unlink(missing_ok=True)
+        return over
 
     async def _base_of(self, folder: Path, outside: network.Outside) -> Path:
         """Installs only make sense over the base that they were made on, so a sandbox keeps it."""
@@ -150,11 +189,15 @@ class Bubblewrap:
         *,
         routes: list[str] | None = None,
         overlay: bool = False,
+        cgroup: str = "",
+        rlimits: Mapping[str, int] | None = None,
     ) -> list[str]:
         spec = {
             "folders": {name: str(path) for name, path in folders.items()},
             "overlay": overlay,
             "routes": routes,
+            "cgroup": cgroup,
+            "rlimits": rlimits or {},
             "ids": self._first_ids,
             "programs": self._programs,
             "argv": argv,

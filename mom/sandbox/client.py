@@ -14,7 +14,6 @@ from .connection import Ask as Ask
 from .connection import Connection, Header, Response
 from .guest.frames import MAX_DATA
 
-IDLE_SECONDS = 600
 PATIENCE = 120  # seconds for anything but a command
 MAX_ASKS = 64
 MAX_CHANGED = 20_000
@@ -77,6 +76,7 @@ class Sandbox:
         self._switching = asyncio.Lock()
         self._asks: dict[int, asyncio.Task[None]] = {}
         self._idle_watch: asyncio.Task[None] | None = None
+        self._in_force = Options()
         self._used_at = 0.0
 
     @property
@@ -192,10 +192,16 @@ class Sandbox:
 
     async def _connect(self) -> Connection:
         async with self._switching:
-            if self._connection and self._connection.alive:
-                return self._connection
+            options, connection = self._options(), self._connection
+            # Changed settings, such as a closed network, hold from the first quiet moment.
+            if (
+                connection
+                and connection.alive
+                and (options == self._in_force or not connection.idle)
+            ):
+                return connection
             await self._disconnect()
-            options = self._options()
+            self._in_force = options
             launch = await self._backend.launch(self._folder, options)
             connection = await Connection.open(launch, self.places, dict(options.env), self._hear)
             self._connection = connection
@@ -215,8 +221,8 @@ class Sandbox:
     async def _stop_when_idle(self, connection: Connection) -> None:
         with contextlib.suppress(SandboxError):
             while connection.alive:
-                await asyncio.sleep(IDLE_SECONDS / 4)
-                if time.monotonic() - self._used_at > IDLE_SECONDS:
+                await asyncio.sleep(self._in_force.idle_seconds / 4)
+                if time.monotonic() - self._used_at > self._in_force.idle_seconds:
                     _, response = connection.send("busy")
                     status, _ = await self._result(connection, response, dict[str, bool])
                     if connection.idle and not status.get("busy"):

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -58,6 +58,8 @@ class Connection:
         self._numbers = itertools.count(1)
         self._waiting: dict[int, Response] = {}
         self._complaints = b""
+        self._killed_because = ""
+        self._guard: asyncio.Task[None] | None = None
         self._errors = asyncio.create_task(self._keep_last_words(process.stderr))
         self._reader = asyncio.create_task(self._read(process.stdout))
 
@@ -79,11 +81,13 @@ class Connection:
         hello = {**vars(places), "env": {**launch.env, **env}, "files": files}
         connection = cls(process, hear)
         connection._stdin.write(b"%s\n%s\n" % (_modules(), msgspec.json.encode(hello)))
+        if launch.guard:
+            connection._guard = asyncio.create_task(connection._obey(launch.guard))
         return connection
 
     @property
     def alive(self) -> bool:
-        return not self._reader.done()
+        return not (self._reader.done() or self._killed_because)
 
     @property
     def idle(self) -> bool:
@@ -110,6 +114,10 @@ class Connection:
         with contextlib.suppress(ProcessLookupError):
             self._process.kill()
 
+    async def _obey(self, guard: Callable[[], Awaitable[str]]) -> None:
+        self._killed_because = await guard()
+        self.kill()
+
     async def _keep_last_words(self, stream: asyncio.StreamReader) -> None:
         while chunk := await stream.read(2**16):
             self._complaints = (self._complaints + chunk)[-2000:]
@@ -127,11 +135,13 @@ class Connection:
                     self._settle(self._waiting.pop(header.id), header, data)
         except asyncio.IncompleteReadError:
             await asyncio.wait([self._errors], timeout=1)
-            reason = last_line(self._complaints) or "it was killed"
+            reason = self._killed_because or last_line(self._complaints) or "it was killed"
         except (ValueError, KeyError, RecursionError):
             reason = "it broke the protocol"
         self.kill()
         self._stdin.close()
+        if self._guard:
+            self._guard.cancel()
         error = f"the sandbox stopped: {reason}. It starts again at the next call"
         while self._waiting:
             number, response = self._waiting.popitem()

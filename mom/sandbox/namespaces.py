@@ -1,12 +1,14 @@
 """A program: enter new namespaces as their root, mount and route, then become another program.
 
 Its one argument is JSON: `folders` to show below STAGE, `overlay`, `routes` (None for no network),
-`ids` (the first subordinate user and group id), `programs` (paths by name) and `argv`.
+`ids` (the first subordinate user and group id), `programs` (paths by name), `cgroup` (a file to
+join one by), `rlimits` (values by name) and `argv`.
 """
 
 import ctypes
 import json
 import os
+import resource
 import sys
 from typing import Any
 
@@ -76,6 +78,9 @@ def main(spec: dict[str, Any]) -> None:
         _help_from_outside(pid, spec, alive_out, ready_in)
         os._exit(0)
     os.close(ready_in)
+    if spec["cgroup"]:
+        with open(spec["cgroup"], "w") as members:
+            members.write("0")
     _must(_libc.unshare(_NEW_USERS | _NEW_MOUNTS | _NEW_NETWORK), "create a user namespace")
     os.write(alive_in, b"1")
     if not os.read(ready_out, 1):
@@ -99,6 +104,11 @@ def main(spec: dict[str, Any]) -> None:
         _mount("overlay", "root", "overlay", options=layers)
     routes = "".join(f"route replace {route}\n" for route in spec["routes"] or ())
     _run(spec["programs"]["ip"], "-batch", "-", stdin=f"link set lo up\n{routes}")
+    for name, value in spec["rlimits"].items():  # inside a user namespace, these count only it
+        limit = getattr(resource, f"RLIMIT_{name}")
+        if (allowed := resource.getrlimit(limit)[1]) != resource.RLIM_INFINITY:
+            value = min(value, allowed)
+        resource.setrlimit(limit, (value, value))
     os.execve(spec["argv"][0], spec["argv"], {})
 
 

@@ -6,6 +6,8 @@ import shlex
 import uuid
 from collections.abc import Sequence
 
+from msgspec.structs import asdict
+
 from ..config import Config
 from ..sandbox import Backend, Options, Sandbox, SandboxError, SkillFile
 from ..tools.bash import readable
@@ -19,7 +21,12 @@ _CANNOT_TELL = 77
 
 def sandbox_options(config: Config, channel: str) -> Options:
     settings = config.of(channel)
-    return Options(settings.network, tuple(settings.open_ranges), {"MOM_CHANNEL": channel})
+    return Options(
+        settings.network,
+        tuple(settings.open_ranges),
+        {"MOM_CHANNEL": channel},
+        **asdict(settings.limits),
+    )
 
 
 class Checker:

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -29,7 +30,13 @@ class Copy(Struct, array_like=True):
 
 class Copies:
     def __init__(
-        self, channel: str, folder: Path, sandbox: Sandbox, review: Review, scanner: Scanner
+        self,
+        channel: str,
+        folder: Path,
+        sandbox: Sandbox,
+        review: Review,
+        scanner: Scanner,
+        own_secrets: Callable[[bytes], Iterator[tuple[int, str]]],
     ) -> None:
         self._channel, self._sandbox, self._review, self._scanner = (
             channel,
@@ -37,7 +44,7 @@ class Copies:
             review,
             scanner,
         )
-        self._library = review.library
+        self._library, self._own_secrets = review.library, own_secrets
         self._copies_path, self._claims_path = folder / "copies.json", folder / "claims.json"
         self._copies: dict[str, Copy] | None = None
         # Whose calls changed each skill. On disk too, so that a crash does not change the author.
@@ -60,7 +67,9 @@ class Copies:
             return self._library.main.skills
         shared = {n: skill for n, skill in self._library.main.skills.items() if n not in drafts}
         return shared | {
-            n: Skill(n, d.description, d.manual) for n, d in drafts.items() if d.manual
+            n: Skill(n, d.description, d.manual, {"secrets": d.secrets})
+            for n, d in drafts.items()
+            if d.manual
         }
 
     @contextlib.contextmanager
@@ -210,7 +219,9 @@ class Copies:
         check_name(name)
         check_files(files)
         unchanged = set(await self._library.files(known.tree))
-        if secrets := await self._scanner.find([file for file in files if file not in unchanged]):
+        changed = [file for file in files if file not in unchanged]
+        own = [(f.path, *place) for f in changed for place in islice(self._own_secrets(f.data), 5)]
+        if secrets := own or await self._scanner.find(changed):
             places = ", ".join(f"{path} line {line} ({kind})" for path, line, kind in secrets[:5])
             raise SkillError(f"it holds a secret, at {places}. Read it from a variable instead")
         tree = await self._review.propose(name, known.tree, files, origins, private)

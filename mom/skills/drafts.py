@@ -76,6 +76,7 @@ class Draft(Struct):
     private: bool
     description: str = ""
     manual: str = ""  # empty when the skill cannot be offered
+    secrets: list[str] = []  # the names that it declares
     id: int = 0
     at: float = field(default_factory=time.time)
     decided_by: Person | None = None

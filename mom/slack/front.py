@@ -30,6 +30,7 @@ from .display import Stage
 from .hearing import Hearing
 from .live import Live
 from .reviews import Reviews
+from .secret_forms import SecretForms
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +50,13 @@ class SlackFront:
         self.admit, self.introduce, self.present = hearing.admit, hearing.introduce, hearing.present
         self.is_private = self._directory.is_private
         self._reviews = Reviews(self._stage, services.config, self._directory, services.review)
+        self._work = Background()
+        self._secret_forms = SecretForms(api, self._directory, router, self._work)
         self._catch_up = CatchUp(api, database, services.inbox, self._hear)
         self._connection = Connection(self._bolt_app(), app_token, self._catch_up.request)
         self._lives: dict[str, tuple[Live, Live | None]] = {}  # each with the one before it
         self._latest: dict[tuple[str, str], Live] = {}
         self._in_order = defaultdict[str, asyncio.Lock](asyncio.Lock)
-        self._work = Background()
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -109,6 +111,10 @@ class SlackFront:
     ) -> None:
         with _as_action_error():
             await files.upload(self._api, origin.channel, origin.reply_to, name, size, data)
+
+    async def request_secret(self, origin: Origin, name: str) -> None:
+        with _as_action_error():
+            await self._secret_forms.request(origin, name)
 
     async def history(self, channel: str) -> History:
         with _as_action_error():
@@ -165,6 +171,8 @@ class SlackFront:
         for verb in ("submit", "approve", "reject", "revert"):
             app.action(f"review-{verb}")(self._afterwards(self._reviews.click))
         app.view("review-reason")(self._afterwards(self._reviews.reason_given))
+        app.action("secret")(self._afterwards(self._secret_forms.click))
+        app.view("secret")(self._secret_forms.submit)
         return app
 
     def _afterwards(

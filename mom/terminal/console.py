@@ -14,7 +14,7 @@ from ..skills.format import Skill, SkillError
 from ..skills.report import report
 from ..skills.repository import MAIN, Repository
 from ..threads.commands import check_settings
-from ..threads.messages import TERMINAL, Message
+from ..threads.messages import TERMINAL, ActionError, Message
 from ..threads.router import Router
 from ..threads.spending import Grouping
 from .control import Emit, Failure, Json
@@ -38,7 +38,7 @@ class Console:
             if name.startswith("skills"):
                 await self._library.refresh()
             return await getattr(self, f"do_{name}")(**arguments)
-        except (SetupError, SandboxError, SkillError) as error:
+        except (ActionError, SetupError, SandboxError, SkillError) as error:
             raise Failure(str(error)) from None
 
     async def _ask(self, emit: Emit, thread: str, text: str, id: str) -> None:
@@ -66,6 +66,10 @@ class Console:
 
     async def do_thread_of(self, message: str) -> str | None:
         return await self._services.inbox.thread_of(message)
+
+    async def do_secret(self, channel: str, name: str, value: str) -> None:
+        await self._require_sandbox(channel)
+        await self._services.vault.set(channel, name, value)
 
     async def do_usage(self, by: Grouping, days: int) -> list[Json]:
         return [row._asdict() for row in await self._services.ledger.totals(by, days)]

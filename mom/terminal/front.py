@@ -56,6 +56,10 @@ class TerminalFront:
                 await asyncio.to_thread(file.write, piece)
         self._emit(origin, {"type": "remark", "text": f"Shared {path}"})
 
+    async def request_secret(self, origin: Origin, name: str) -> None:
+        text = f"mom needs a secret. Run `mom secret {TERMINAL} {name}`, then tell her to go on."
+        self._emit(origin, {"type": "remark", "text": text})
+
     async def history(self, channel: str) -> History:
         return History([], set())  # the transcripts are all there is
 

@@ -18,7 +18,7 @@ from ..sandbox.guest.shelf import LEFT_OUT
 from ..skills import packs
 from ..skills.drafts import Origin, Person, Verdict
 from ..skills.format import SkillError, check_files, describe
-from . import reading
+from . import reading, secrets
 from .channel import Channel, transcript_path
 from .messages import ActionError
 from .turn import Turn
@@ -96,7 +96,9 @@ class _Actions(click.Group):
 
 mom = _Actions("mom", help="Ask mom's harness for what a sandbox cannot do by itself.")
 skills = _Actions("skills", help="Find, check and import skills.")
+secret = _Actions("secret", help="Get tokens from people, as variables that only commands see.")
 mom.add_command(skills)
+mom.add_command(secret)
 _TEXT = {"ignore_unknown_options": True}
 
 
@@ -113,7 +115,9 @@ async def attach(caller: Caller, files: tuple[str, ...]) -> str:
         if not 0 < found.size <= MAX_ATTACHMENT:
             raise ActionError(f"{given} has {found.size:,} bytes. A file must have 1 byte to 1 GB.")
         name, chunks = posixpath.basename(found.path), sandbox.read_chunks(found.path, found.size)
-        await caller.channel.front.attach(origin, name, found.size, chunks)
+        await caller.channel.front.attach(
+            origin, name, found.size, caller.channel.mask().hide_in_file(chunks)
+        )
     return f"Shared {', '.join(files)}"
 
 
@@ -239,3 +243,26 @@ async def import_(caller: Caller, source: str) -> str:
         else:
             lines.append(f"Skipped {name}: there is a skill of that name")
     return "\n".join([*lines, *(f"Skipped {reason}" for reason in pack.skipped)])
+
+
+@secret.command()
+@click.argument("name")
+async def request(caller: Caller, name: str) -> str:
+    """Ask for a secret in this thread, through a form."""
+    secrets.check_name(name)
+    await caller.channel.front.request_secret(caller.origin(), name)
+    return f"Asked for {name}. End your turn now: you will be woken when it has been entered."
+
+
+@secret.command("list")
+async def list_secrets(caller: Caller) -> str:
+    """List the names of this channel's secrets."""
+    return "\n".join(sorted(caller.channel.services.vault.of(caller.channel.id))) or "None."
+
+
+@secret.command()
+@click.argument("name")
+async def rm(caller: Caller, name: str) -> str:
+    """Forget one of this channel's secrets."""
+    await caller.channel.services.vault.remove(caller.channel.id, name)
+    return f"Removed {name}"

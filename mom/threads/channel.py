@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..agent.tool import Arguments, Output, Proceed, ToolError
@@ -18,7 +18,9 @@ from ..skills.review import Review
 from ..skills.scanner import Scanner
 from ..skills.uses import Uses
 from .inbox import Inbox
+from .masking import Mask
 from .messages import Front
+from .secrets import Vault
 from .spending import Ledger
 
 _FILE_NAME = re.compile(r"\w[\w.-]{0,200}", re.A)
@@ -34,6 +36,7 @@ class Services:
     review: Review
     scanner: Scanner
     uses: Uses
+    vault: Vault
 
 
 def transcript_path(home: Path, channel: str, thread: str) -> Path:
@@ -56,7 +59,14 @@ class Channel:
         self.sandbox = Sandbox(
             services.backend, folder, lambda: sandbox_options(config, channel), act
         )
-        self.skills = Copies(channel, folder, self.sandbox, services.review, services.scanner)
+        self.skills = Copies(
+            channel,
+            folder,
+            self.sandbox,
+            services.review,
+            services.scanner,
+            lambda data: self.mask().places_in(data),
+        )
         # The last sight of MEMORY.md, so that a prompt need not start the sandbox.
         self._memory_path = folder / "memory-seen.md"
         self.memory = read_text(self._memory_path)
@@ -64,6 +74,9 @@ class Channel:
     @property
     def front(self) -> Front:
         return self._front()
+
+    def mask(self) -> Mask:
+        return self.services.vault.mask(self.id)
 
     @contextlib.asynccontextmanager
     async def using_sandbox(self, origin: Origin, arguments: str = "") -> AsyncIterator[Sandbox]:
@@ -73,8 +86,10 @@ class Channel:
             async with self.skills.call(origin, arguments):
                 yield sandbox
         finally:
-            if sandbox.memory not in (None, self.memory):
-                self.memory = sandbox.memory or ""
+            if sandbox.memory is not None and self.memory != (
+                seen := self.mask().hide(sandbox.memory)
+            ):
+                self.memory = seen
                 await replace_file(self._memory_path, self.memory.encode())
             if uses := sandbox.skill_uses:
                 sandbox.skill_uses, offered = [], self.skills.offered()
@@ -85,10 +100,20 @@ class Channel:
     ) -> Output:
         try:
             target = arguments.get("path") or arguments.get("command", "")
-            async with self.using_sandbox(origin, target):
+            async with self.using_sandbox(origin, target) as sandbox:
                 output = await proceed(arguments)
+                notes = self._lacking_secrets({name for name, _ in sandbox.skill_uses})
         except SandboxError as error:
             raise ToolError(f"Cannot use the sandbox: {error}") from None
         if tool == "read" and "{baseDir}" in output.text:  # some skills for other agents have this
-            return Output(f"{output.text}\n[In a skill, {{baseDir}} is the skill's folder.]")
-        return output
+            notes.append("[In a skill, {baseDir} is the skill's folder.]")
+        return replace(output, text="\n".join([output.text, *notes])) if notes else output
+
+    def _lacking_secrets(self, used: set[str]) -> list[str]:
+        offered, held = self.skills.offered() if used else {}, self.services.vault.of(self.id)
+        return [
+            f"[{name} needs the secret {secret}. To get it, run: mom secret request {secret}]"
+            for name in sorted(used & offered.keys())
+            for secret in offered[name].listed("secrets")
+            if secret not in held
+        ]

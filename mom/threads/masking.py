@@ -1,8 +1,14 @@
-"""Hide tokens that people paste into chat, before anything is saved."""
+"""Hide secrets: tokens known by their shape, and a channel's stored values."""
 
+import base64
+import json
 import re
+from collections.abc import AsyncIterator, Iterator, Mapping
+from urllib.parse import quote
 
 MASK = "[secret hidden]"
+LABEL = re.compile(r"\[secret [A-Z][A-Z0-9_]*(?: #\d+| in part)?\]")
+_TELLING = 8  # characters; less of a secret gives nothing away
 _TOKENS = re.compile(
     r"""(?<![A-Za-z0-9])(?:
         x(?:ox[abeprs]|app)-[\w-]{16,}              # Slack
@@ -19,3 +25,80 @@ _TOKENS = re.compile(
 
 def mask_tokens(text: str) -> str:
     return _TOKENS.sub(MASK, text)
+
+
+class Mask:
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self._secrets, self._labels = dict(secrets), dict[str, str]()
+        for name, value in secrets.items():
+            for number, form in enumerate(dict.fromkeys(_forms(value)), 1):
+                self._labels.setdefault(form, f"[secret {name}{f' #{number}' * (number > 1)}]")
+        self._values = {label: form for form, label in self._labels.items()}
+        forms = sorted(self._labels, key=len, reverse=True)
+        self._longest = len(forms[0].encode()) if forms else 0
+        self._text = re.compile("|".join(map(re.escape, forms)) or r"\A(?!)")
+        self._bytes = re.compile(self._text.pattern.encode())
+
+    def __bool__(self) -> bool:
+        return bool(self._labels)
+
+    def found_in(self, text: str) -> bool:
+        return bool(self) and bool(self._text.search(text))
+
+    def hide(self, text: str) -> str:
+        return self._text.sub(lambda found: self._labels[found[0]], text) if self else text
+
+    def restore(self, text: str) -> str:
+        return LABEL.sub(lambda found: self._values.get(found[0], found[0]), text) if self else text
+
+    def hide_excerpt(self, text: str) -> str:
+        """A tool's output may begin inside a secret, or end inside one before its closing note."""
+        if not self:
+            return text
+        body, bracket, note = self.hide(text).rpartition("\n[")
+        if not bracket:
+            return note
+        for name, value in self._secrets.items():
+            for size in range(len(value) - 1, _TELLING - 1, -1):
+                if body.startswith(value[-size:]):
+                    body = f"[secret {name} in part]{body[size:]}"
+                if body.endswith(value[:size]):
+                    body = f"{body[:-size]}[secret {name} in part]"
+        return body + bracket + note
+
+    def hide_start(self, text: str) -> tuple[str, str]:
+        """Of text that goes on: what can be shown, and the rest, which may begin a secret."""
+        cut = max(0, len(text) - self._longest + 1)
+        cut = next((m.start() for m in self._text.finditer(text) if m.start() < cut < m.end()), cut)
+        return self.hide(text[:cut]), text[cut:]
+
+    async def hide_in_file(self, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """With stars, so that the size stays as it was announced."""
+        held = b""
+        async for piece in pieces:
+            data = (
+                self._bytes.sub(lambda found: b"*" * len(found[0]), held + piece) if self else piece
+            )
+            cut = max(0, len(data) - self._longest)
+            yield data[:cut]
+            held = data[cut:]
+        yield held
+
+    def places_in(self, data: bytes) -> Iterator[tuple[int, str]]:
+        """The line and label of each secret."""
+        for found in self._bytes.finditer(data) if self else ():
+            yield (
+                data.count(b"\n", 0, found.start()) + 1,
+                self._labels[found[0].decode()].strip("[]"),
+            )
+
+
+def _forms(value: str) -> Iterator[str]:
+    """The ways in which programs print a value."""
+    yield from (value, json.dumps(value)[1:-1], quote(value, safe=""))
+    yield from (line for line in value.splitlines() if len(line) >= 2 * _TELLING and line[0] != "-")
+    data = value.encode()
+    for skipped in range(3):  # base64 at each alignment, without what depends on its neighbours
+        whole = data[skipped : len(data) - (len(data) - skipped) % 3]
+        if len(whole) >= _TELLING:
+            yield base64.b64encode(whole).decode()

@@ -32,7 +32,8 @@ review for you.
 
 Keep lasting facts and preferences, briefly, in {workspace}/MEMORY.md. This channel's prompts \
 show it.
-`mom attach FILE` shares a file, `mom history WORDS` searches the channel; see `mom --help`."""
+`mom attach FILE` shares a file, `mom history WORDS` searches the channel, and `mom secret request \
+NAME` gets a token without the chat. See `mom --help`."""
 
 
 class Sight(Struct):

@@ -56,7 +56,7 @@ class Router:
 
     async def submit(self, message: Message) -> None:
         """When this returns, the message is on disk, and may be acknowledged."""
-        pasted, message.text = message.text, mask_tokens(message.text)
+        pasted, message.text = message.text, self._masked(message)
         if await self._inbox.add(message):
             if pasted != message.text and message.kind is not Kind.ASIDE:
                 self._work.start(self.say(message.origin, wording.ROTATE))
@@ -64,7 +64,7 @@ class Router:
 
     async def postpone(self, message: Message, question: str) -> None:
         """Keep a message as context only, and ask `question` if it is new."""
-        message.text, message.kind = mask_tokens(message.text), Kind.ASIDE
+        message.text, message.kind = self._masked(message), Kind.ASIDE
         if await self._inbox.add(message) and question:
             await self.say(message.origin, question)
 
@@ -124,6 +124,9 @@ class Router:
         await self._work.close(grace)
         await self._deliveries.close(grace=2)
         await asyncio.gather(*(channel.sandbox.stop() for channel in self.channels.values()))
+
+    def _masked(self, message: Message) -> str:
+        return mask_tokens(self.services.vault.mask(message.origin.channel).hide(message.text))
 
     def _dispatch(self, message: Message) -> None:
         key = message.origin.channel, message.origin.thread

@@ -14,9 +14,11 @@ from ..config import SetupError
 from ..files import is_disk_trouble
 from ..skills.drafts import Origin
 from ..tools import TOOLS, Bench
+from . import shielding
 from .channel import Channel
 from .messages import SILENT
 from .prompt import Prompt
+from .shielding import MaskedModel
 from .spending import Meter, OverBudget
 
 log = logging.getLogger(__name__)
@@ -86,11 +88,14 @@ class Turn:
     async def before_step(self) -> None:
         window = self._agent.model.window
         self._bench.max_bytes = result_cap(window)
+        secrets = self.channel.services.vault.of(self.channel.id)
+        self._bench.env = secrets | {"MOM_THREAD": self.transcript.path.stem}
         while True:
             said = await self._hear()
             news, records = await self._prompt.news(window, texts=said is not None)
             if not said:
                 break
+            said.text = self.channel.mask().hide(said.text)
             matches = await self._prompt.matches(said.text[-2000:], window)
             said.text = "\n\n".join(filter(None, [news, matches, said.text]))
             self.transcript.append(said, *records)
@@ -110,12 +115,17 @@ class Turn:
         channel, settings = self.channel, self._settings
         names = dict.fromkeys(filter(None, [settings.fallback_model]))
         models: list[Model] = [
-            channel.services.models.get(name) for name in (self.model_name, *names)
+            MaskedModel(channel.services.models.get(name), channel.mask)
+            for name in (self.model_name, *names)
         ]
         await models[0].ready()
-        self._bench = Bench(channel.sandbox, {"MOM_THREAD": self.transcript.path.stem})
+        self._bench = Bench(channel.sandbox, {})
         tools = [TOOLS[name] for name in settings.tool_names()]
-        self._tools = Toolbox(tools, self._bench, [partial(channel.around_call, self.origin)])
+        wrappers = [
+            partial(channel.around_call, self.origin),
+            partial(shielding.around_call, channel.mask),
+        ]
+        self._tools = Toolbox(tools, self._bench, wrappers)
         self._agent = Agent(self.transcript, models, self._tools, self)
         self._prompt = Prompt(channel, self.transcript)
         if not self._prompt.fits(self._tools.specs, models[0].window):

@@ -1,5 +1,7 @@
 """How messages read to the model, and the fixed things that mom says to people."""
 
+from msgspec.structs import replace
+
 from ..agent.history import clip
 from ..agent.records import Said
 from .channel import Channel
@@ -31,7 +33,7 @@ async def as_heard(
     asides = []
     if not message.opens:
         if first and not message.news and (earlier := await channel.front.introduce(message)):
-            await inbox.add(*earlier)
+            await inbox.add(*(replace(m, text=channel.mask().hide(m.text)) for m in earlier))
         known = {aside.id for some in used.values() for aside in some}
         asides = [a for a in await inbox.asides(origin.channel, origin.thread) if a.id not in known]
         used[message.id] = list(asides)

@@ -77,8 +77,14 @@ class Guest:
                 self._running[number] = commands.Command(request.pop("command"), env, data)
                 request["number"] = number
             work = (number, getattr(self, f"do_{operation}"), request, data)
-            threading.Thread(target=self._answer, args=work, daemon=True).start()
-        except (OSError, ValueError, RuntimeError) as error:
+            if operation == "kill":  # it must work when no thread can be started
+                self._answer(*work)
+            else:
+                threading.Thread(target=self._answer, args=work, daemon=True).start()
+        except (BlockingIOError, RuntimeError):
+            print("it reached its limit of processes", file=sys.stderr, flush=True)
+            os._exit(1)  # which ends them all
+        except (OSError, ValueError) as error:
             self._send({"id": number, "error": _reason(error)}, b"")
 
     def _answer(

@@ -1,0 +1,63 @@
+"""Workloads for mom alone, run only when named: large libraries and large output."""
+
+import asyncio
+from statistics import median
+
+import psutil
+
+from .bots import Bot
+from .common import now, wait_for
+from .harness import running
+from .jobs import Jobs
+from .model_types import Reply, ToolCall
+from .workloads import Figures
+
+
+async def skills(kind: type[Bot], out: Figures) -> None:
+    """Twenty 5-step turns that change no skill, then five that write one, at two library sizes."""
+    for count in (10, 2000):
+        async with running(kind, start=False) as rig:
+            for n in range(count):
+                rig.bot.add_skill(f"report-{n:04d}", f"Fetch the weekly report of service {n}.")
+            await rig.bot.start()
+            jobs, steps = Jobs(rig), [rig.bot.shell(f"echo {n}") for n in range(5)]
+            first, *plain = [await jobs.run(steps) for _ in range(21)]
+            seconds = [(jobs.answered_at(job) or 0) - job.asked_at for job in (first, *plain)]
+            out[f"first_turn_{count}_skills_ms"] = 1000 * seconds[0]
+            out[f"turn_{count}_skills_ms"] = 1000 * median(seconds[1:])
+            waits = []
+            for n in range(5):
+                write = ToolCall("write", {"path": f"/skills/new-{n}/run", "content": "#!/bin/sh"})
+                job = await jobs.run([Reply(calls=[write])])
+                card = await rig.slack.sees("Approve", job.message, 60)
+                waits.append(card - (jobs.answered_at(job) or 0))
+            out[f"first_answer_to_card_{count}_skills_ms"] = 1000 * waits[0]
+            out[f"answer_to_card_{count}_skills_ms"] = 1000 * median(waits[1:])
+
+
+async def large(kind: type[Bot], out: Figures) -> None:
+    """Time, and the most that the harness's own memory grows, for very large tool work."""
+    edit = {"path": "mid", "oldText": "\n2500000\n", "newText": "\nx\n"}
+    work = {
+        "print_1gb": ToolCall("bash", {"command": "yes 0123456789 | head -c 1G | tee big"}),
+        "read_1gb": ToolCall("read", {"path": "big", "offset": 97_000_000}),
+        "edit_20mb": ToolCall("edit", edit),
+    }
+    async with running(kind) as rig:
+        jobs = Jobs(rig)
+        await jobs.run([rig.bot.shell("seq 2700000 > mid")])
+        assert rig.bot.process
+        harness = psutil.Process(rig.bot.process.pid)
+        for name, call in work.items():
+            before = peak = harness.memory_info().rss
+            job, start = await jobs.ask([Reply(calls=[call])]), now()
+            while not jobs.answered_at(job) and now() - start < 120:
+                peak = max(peak, harness.memory_info().rss)
+                await asyncio.sleep(0.005)
+            out[f"{name}_s"] = await wait_for(lambda job=job: jobs.answered_at(job)) - job.asked_at
+            out[f"{name}_growth_mb"] = (peak - before) / 2**20
+            if (result := job.requests[-1].tool_results[0]).is_error:
+                raise RuntimeError(result.text)
+
+
+WORKLOADS = {workload.__name__: workload for workload in (skills, large)}
