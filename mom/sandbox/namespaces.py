@@ -62,6 +62,9 @@ def _help_from_outside(pid: int, spec: dict[str, Any], alive: int, ready: int) -
     if spec["routes"] is None:
         os.write(ready, b"1")
         return
+    if os.getuid() == 0:  # or what slirp4netns unmounts for itself, the host loses too
+        _must(_libc.unshare(_NEW_MOUNTS), "create a mount namespace")
+        _mount("none", "/", flags=0x44000)  # private, all the way down
     os.set_inheritable(alive, True)
     os.set_inheritable(ready, True)
     options = "--configure --mtu=65520 --disable-host-loopback --enable-sandbox --enable-seccomp"
