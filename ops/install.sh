@@ -1,11 +1,10 @@
 # Sourced by start, test and bench: installs what is missing, and puts the environment on PATH.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-install_system_packages() {
+install_debian_packages() {
     command -v apt-get >/dev/null || return 0  # elsewhere, mom names what it lacks
     local missing=() package as_root=()
-    for package in bubblewrap ca-certificates debian-archive-keyring git iproute2 mmdebstrap \
-        python3-venv slirp4netns uidmap; do
+    for package; do
         dpkg-query -Wf '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
             missing+=("$package")
     done
@@ -36,7 +35,8 @@ install_python_packages() {
 }
 
 install() {
-    install_system_packages
+    install_debian_packages bubblewrap ca-certificates debian-archive-keyring git iproute2 \
+        mmdebstrap python3-venv slirp4netns uidmap
     install_python_packages "$@"
     export PATH=$root/.venv/bin:$PATH
 }

@@ -8,9 +8,8 @@ from driver import Driver
 
 from mom.config import Config
 from mom.sandbox import Sandbox
-from mom.sandbox.bubblewrap import Bubblewrap
-from mom.sandbox.host import Host
 from rig import BOB, Mom, running
+from rig.backends import ENGINE, backend_named
 
 os.environ.setdefault("MOM_BIN", str(Path(sys.executable).with_name("mom")))
 
@@ -42,12 +41,7 @@ async def mom(launch):
     return await launch()
 
 
-def backend_named(name):
-    config = Config.load()
-    return Host(config.plain_env) if name == "host" else Bubblewrap(config.cache, config.mirror_env)
-
-
-@pytest.fixture(params=["bubblewrap", "host"])
+@pytest.fixture(params=[ENGINE] if ENGINE else ["bubblewrap", "host"])
 async def any_sandbox(request, tmp_path):
     sandbox = Sandbox(backend_named(request.param), tmp_path / "channel")
     yield sandbox

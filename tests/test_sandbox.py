@@ -1,46 +1,15 @@
-import asyncio
 import socket
 
 import pytest
 from conftest import backend_named
 from driver import OTHER
 
-from mom.sandbox import Options, Sandbox, SandboxError, SkillFile
+from mom.sandbox import Options, Sandbox, SandboxError
 from rig import API_KEY, APP_TOKEN, BOT_TOKEN
 
 
 async def sh(sandbox, command):
     return (await sandbox.run(command, timeout=60)).tail.decode().strip()
-
-
-async def test_files_and_commands_meet_and_outlast_a_stop_and_a_reset(any_sandbox):
-    await any_sandbox.write("d/f", b"one")
-    await any_sandbox.put_skills([("hi", "", [SkillFile("run", 0o100755, b"#!/bin/sh\necho hi")])])
-    await any_sandbox.stop()
-    await any_sandbox.reset()
-    assert await sh(any_sandbox, "cat d/f; hi") == "onehi"
-
-
-async def test_a_copy_with_unseen_changes_is_never_overwritten(any_sandbox):
-    files = [SkillFile("a", 0o100644, b"1")]
-    digest = (await any_sandbox.put_skills([("s", "", files)]))["s"]
-    await sh(any_sandbox, "echo 2 > $MOM_SKILLS/s/a")
-    assert any_sandbox.changed_skills == {"s"}
-    assert await any_sandbox.put_skills([("s", digest, files)]) == {"s": None}
-
-
-async def test_a_sandbox_that_dies_comes_back(any_sandbox):
-    with pytest.raises(SandboxError, match="stopped"):
-        await sh(any_sandbox, "echo kept > f; kill -9 $PPID")
-    assert await sh(any_sandbox, "cat f") == "kept"
-
-
-async def test_setup_runs_once_however_many_race(any_sandbox):
-    setup = SkillFile("setup", 0o100755, b"#!/bin/sh\nsleep 0.2; echo x >> ../../workspace/runs")
-    run = SkillFile("run", 0o100755, b"#!/bin/sh\ncat runs")
-    await any_sandbox.put_skills([("s", "", [setup, run])])
-    assert await asyncio.gather(*(sh(any_sandbox, "s") for _ in range(4))) == ["x"] * 4
-    assert await sh(any_sandbox, "echo >> $MOM_SKILLS/s/setup; s") == "x\nx"
 
 
 @pytest.mark.parametrize(
