@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from .background import Background
 from .config import Config
@@ -28,6 +29,10 @@ from .threads.messages import TERMINAL, Front
 from .threads.router import Router
 from .threads.secrets import Vault
 from .threads.spending import Ledger
+
+if TYPE_CHECKING:  # only `serve` pays for importing these
+    from .schedules.clock import Clock
+    from .slack import SlackFront
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +107,6 @@ async def serve(config: Config) -> None:
 
         upkeep.start(models.get(config.settings.model).ready())  # the slowest part of starting
         services, database = await stack.enter_async_context(_services(config, models))
-        stack.push_async_callback(upkeep.close)
         router, fronts, console = _route(services)
         slack = fronts.slack = await stack.enter_async_context(
             SlackFront.open(config, router, database)
@@ -112,10 +116,35 @@ async def serve(config: Config) -> None:
         await stack.enter_async_context(control.listening(config.home, console.handle))
         await services.review.checker.clear_leftovers()
         services.review.resume_checks()
+        clock = await _add_jobs(stack, router, database, slack)
         await router.resume()
+        stack.push_async_callback(upkeep.close)
+        upkeep.start(clock.run())
         upkeep.start(services.review.library.follow_folder())
         upkeep.start(services.review.library.follow_remote())
         await _all_or_first_failure(slack.run(), _check(services))
+
+
+async def _add_jobs(
+    stack: contextlib.AsyncExitStack, router: Router, database: Database, slack: "SlackFront"
+) -> "Clock":
+    from . import listener
+    from .schedules.clock import Clock
+    from .schedules.jobs import Jobs
+    from .schedules.webhooks import MAX_BODY, Webhooks
+
+    jobs = slack.job_lists.jobs = Jobs(database, router, slack.job_lists)
+    await jobs.open()
+    address = router.services.config.env.get("MOM_HTTP", "")
+    clock, webhooks = Clock(jobs), Webhooks(jobs, address)
+    router.actions.add_command(clock.actions())
+    router.actions.add_command(webhooks.actions())
+    webhooks.open()
+    stack.push_async_callback(webhooks.close)
+    if address:
+        listening = listener.listening(address, webhooks.routes(), slack.is_connected, MAX_BODY)
+        await stack.enter_async_context(listening)
+    return clock
 
 
 async def _check(services: Services) -> None:

@@ -36,6 +36,7 @@ CREATE TABLE usage (
     output INTEGER, cost REAL, unpriced INTEGER, PRIMARY KEY (day, channel, person, model)
 ) WITHOUT ROWID;
 CREATE TABLE secrets (channel TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (channel, name));
+CREATE TABLE jobs (id TEXT PRIMARY KEY, job BLOB NOT NULL);
 CREATE TABLE marks (name TEXT PRIMARY KEY, at REAL NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;

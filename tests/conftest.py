@@ -14,6 +14,13 @@ from rig.backends import ENGINE, backend_named
 os.environ.setdefault("MOM_BIN", str(Path(sys.executable).with_name("mom")))
 
 
+async def clear_away(bot):
+    """An ordinary user can delete what apt left in a sandbox only from inside its namespace."""
+    await bot.kill()
+    for system in bot.home.glob("channels/*/system") if os.getuid() else ():
+        await backend_named("bubblewrap").remove(system.parent)
+
+
 @pytest.fixture
 async def launch():
     """Starts `mom serve` in a new home, where bob is an admin."""
@@ -26,6 +33,7 @@ async def launch():
             rig = await stack.enter_async_context(running(Mom, env=env, start=False))
             rig.slack.space.add_user(BOB, "bob", is_admin=True)
             driver = Driver(rig)
+            stack.push_async_callback(clear_away, rig.bot)
             stack.callback(driver.check_the_end)
             if settings:
                 driver.configure(settings)

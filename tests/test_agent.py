@@ -93,10 +93,11 @@ async def test_a_second_message_steers_after_the_running_command(mom):
     mom.script(bash("touch began; until [ -e go ]; do sleep 0.01; done; echo ended"), "both done")
     asked = await mom.slack.mention("first")
     await until((mom.workspace() / "began").exists)
-    await mom.slack.reply(asked, "and second")
+    await mom.sees("bash:", asked)
+    second = await mom.slack.reply(asked, "and second")
     await mom.command("status", asked, "Working")
     (mom.workspace() / "go").touch()
-    await mom.finished("both done", asked)
+    assert (await mom.finished("both done", asked)).ts > second.ts
     assert mom.last.tool_results[0].text == "ended" and "and second" in mom.last.user_text
     assert len(mom.model.requests) == 2
 

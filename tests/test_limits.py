@@ -12,7 +12,9 @@ async def test_memory(launch):
     said = (await mom.bot.run("doctor"))[1]
     assert "processes, disk" in said
     output = await mom.shell("python3 -c 'print(len(b\"x\" * 2**28))'")
-    assert ("Exit code 137" in output) == ("in force: memory" in said)  # doctor tells the truth
+    assert ("Exit code 137" in output) == (
+        "Limits in force: memory" in said
+    )  # doctor tells the truth
     assert await mom.shell("echo fine") == "fine"
 
 

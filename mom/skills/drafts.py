@@ -26,7 +26,7 @@ class Origin(Struct, frozen=True):
 
     channel: str
     thread: str  # the conversation, which has one transcript
-    reply_to: str  # where in it the answer goes; in a DM, one conversation has many places
+    reply_to: str  # where in it the answer goes (a DM has many places); empty to start a thread
     asker: Person
     link: str = ""
 

@@ -61,7 +61,7 @@ class Api:
         form = {
             name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             for name, value in arguments.items()
-            if value is not None
+            if value is not None and value != ""
         }
         while True:
             while wait and (seconds := self._wait(key)) > 0:
@@ -94,7 +94,7 @@ class Api:
 
     async def pages(
         self, method: str, key: str, *, unhurried: bool = False, **arguments: Any
-    ) -> AsyncGenerator[Json, None]:
+    ) -> AsyncGenerator[Any, None]:
         cursor = None
         while True:
             while unhurried and not self.has_room(method):

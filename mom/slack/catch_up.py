@@ -82,7 +82,8 @@ class CatchUp:
                 if float(event["ts"]) < horizon and len(latest_replies) >= _LEAST_ROOTS:
                     break
         for root in await self._inbox.active_threads(channel, horizon):
-            latest_replies.setdefault(root, time.time())
+            if root[0].isdigit():  # the threads of jobs have names of mom's own
+                latest_replies.setdefault(root, time.time())
         roots = missed.keys() | {root for root, at in latest_replies.items() if at > since}
         if channel.startswith("D"):  # one conversation, which must keep its order
             order = sorted(roots, key=float)

@@ -18,6 +18,7 @@ class User:
     standing: str = ""  # empty for a full member; otherwise what they are instead
     admin: bool = False
     known: bool = True
+    zone: str = "UTC"
 
 
 class Directory:
@@ -105,4 +106,9 @@ class Directory:
         elif info.get("is_restricted") or info.get("is_ultra_restricted"):
             standing = "guest"
         admin = not standing and bool(info.get("is_admin") or info.get("is_owner"))
-        return User(Person(info["id"], " ".join(name.split())), standing, admin)
+        return User(
+            Person(info["id"], " ".join(name.split())),
+            standing,
+            admin,
+            zone=info.get("tz") or "UTC",
+        )

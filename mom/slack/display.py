@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..skills.drafts import Origin
@@ -53,15 +52,21 @@ class Display:
         self.left_working = False  # a stream has set the thread's status, and none has cleared it
 
     @property
+    def first_ts(self) -> str:
+        return self._posts[0].ts if self._posts else ""
+
+    @property
     def is_streaming(self) -> bool:
         return bool(self._posts) and self._posts[-1].streaming_since is not None
 
-    async def show(self, pages: list[Page], *, final: bool) -> None:
+    async def show(self, pages: list[Page], *, final: bool, below: float = 0) -> None:
         """Unless `final`, steps that the rate limits have no room for are left for next time."""
         if self.doubt:
             if not final and not self._api.has_room("conversations.replies"):
                 return
             await self._look()
+        while self._posts and float(self._posts[0].ts) < below:  # above a message that steered
+            await self._delete(self._posts[0])
         for index, page in enumerate(pages):
             if index == len(self._posts):
                 if not await self._create(page, final):
@@ -69,10 +74,7 @@ class Display:
             elif not await self._bring(self._posts[index], page, final):
                 return
         while final and len(self._posts) > len(pages):
-            await self._end_stream(self._posts[-1], final)
-            with _unless("message_not_found"):
-                await self._call("chat.delete", final, ts=self._posts[-1].ts)
-            self._posts.pop()
+            await self._delete(self._posts[-1])
 
     async def leave(self) -> None:
         """End any stream as it stands."""
@@ -80,6 +82,15 @@ class Display:
             with contextlib.suppress(SlackError):
                 await self._end_stream(post, final=True)
             self._stage.open_streams.discard(post.ts)
+
+    async def _delete(self, post: _Post) -> None:
+        await self._end_stream(post, final=True)
+        try:
+            await self._call("chat.delete", True, ts=post.ts)
+        except SlackError as error:
+            if error.code != "message_not_found":
+                raise
+        self._posts.remove(post)
 
     async def _look(self) -> None:
         """A stream gets its key only when it stops, so mom's keyless messages are open streams."""
@@ -94,7 +105,7 @@ class Display:
             stray = not key and not message.get("files") and ts not in stage.open_streams
             if ts in known:
                 self._posts.append(known[ts])
-            elif key == self._key or (stray and self.adopts_streams):
+            elif key == self._key or (stray and self.adopts_streams and origin.reply_to):
                 self._posts.append(_Post(ts, None, None if key else 0))
         self.doubt = False
 
@@ -109,7 +120,9 @@ class Display:
             return False
         self.doubt = True  # until Slack has answered
         content = {**NO_UNFURLING, **self._content(page)}
-        posted = await self._call("chat.postMessage", final, thread_ts=origin.reply_to, **content)
+        posted = await self._call(
+            "chat.postMessage", final, thread_ts=origin.reply_to or self.first_ts, **content
+        )
         self._posts.append(_Post(posted["ts"], page))
         self.doubt = False
         return True
@@ -223,12 +236,3 @@ def _chunks(shown: Page, page: Page) -> list[Json]:
         status = "complete" if page.closed else "in_progress"
         chunks.append({"type": "task_update", "id": "steps", "title": title, "status": status})
     return chunks
-
-
-@contextlib.contextmanager
-def _unless(code: str) -> Iterator[None]:
-    try:
-        yield
-    except SlackError as error:
-        if error.code != code:
-            raise

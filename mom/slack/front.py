@@ -28,6 +28,7 @@ from .connection import Connection
 from .directory import Directory
 from .display import Stage
 from .hearing import Hearing
+from .job_lists import JobLists
 from .live import Live
 from .reviews import Reviews
 from .secret_forms import SecretForms
@@ -52,6 +53,8 @@ class SlackFront:
         self._reviews = Reviews(self._stage, services.config, self._directory, services.review)
         self._work = Background()
         self._secret_forms = SecretForms(api, self._directory, router, self._work)
+        self.job_lists = JobLists(api, self._directory)
+        router.commands["schedules"] = self.job_lists.schedules, False
         self._catch_up = CatchUp(api, database, services.inbox, self._hear)
         self._connection = Connection(self._bolt_app(), app_token, self._catch_up.request)
         self._lives: dict[str, tuple[Live, Live | None]] = {}  # each with the one before it
@@ -76,9 +79,12 @@ class SlackFront:
             finally:
                 await front._close()
 
+    def is_connected(self) -> bool:
+        return self._connection.connected
+
     async def run(self) -> None:
         """Hear Slack until cancelled."""
-        self._work.start(self._catch_up.run(lambda: self._connection.connected))
+        self._work.start(self._catch_up.run(self.is_connected))
         self._work.start(self._reviews.keep_reminding(self._database))
         try:
             await self._connection.run()
@@ -101,7 +107,11 @@ class SlackFront:
                 Live(self._stage, answer.origin, answer.id, answer.since - 300, False),
                 None,
             )
-        await live.finish(answer, after)
+        origin = answer.origin
+        if (ts := await live.finish(answer, after)) and not origin.reply_to and origin.thread:
+            await self._services.inbox.opened(
+                f"{origin.channel}:{ts}", origin.channel, origin.thread, float(ts)
+            )
         self._lives.pop(answer.id, None)
         if self._latest.get(place := (answer.origin.channel, answer.origin.reply_to)) is live:
             del self._latest[place]
@@ -122,11 +132,14 @@ class SlackFront:
 
     def _queue(self, item: Message | Answer) -> tuple[Live, Live | None]:
         since = item.at if isinstance(item, Message) else item.since
+        since -= 0 if item.origin.reply_to else 300  # then it is by mom's clock, not by Slack's
         place = item.origin.channel, item.origin.reply_to
         live, after = (
             Live(self._stage, item.origin, item.id, since, item.resumed),
             self._latest.get(place),
         )
+        if not item.origin.reply_to:  # it starts a thread of its own, so it follows nothing
+            return live, None
         self._latest[place] = live
         return live, after
 
@@ -173,6 +186,7 @@ class SlackFront:
         app.view("review-reason")(self._afterwards(self._reviews.reason_given))
         app.action("secret")(self._afterwards(self._secret_forms.click))
         app.view("secret")(self._secret_forms.submit)
+        app.action("job-cancel")(self._afterwards(self.job_lists.cancel))
         return app
 
     def _afterwards(
@@ -217,7 +231,9 @@ class SlackFront:
                 for draft in self._services.review.drafts.all_open()
                 if draft.state is State.WAITING and (reviews or not draft.private)
             ]
-            view = views.home(waiting, await self._services.uses.entries())
+            view = views.home(
+                waiting, await self.job_lists.for_home(who), await self._services.uses.entries()
+            )
         await self._api.insist("views.publish", user_id=who, view=view)
 
     async def _show_details(self, body: Json) -> None:

@@ -39,18 +39,16 @@ class Hearing:
             return None
         ts, root = event["ts"], event.get("thread_ts") or event["ts"]
         mentioned = set(markup.MENTION.findall(raw := event.get("text") or ""))
-        if channel.startswith("D"):
-            thread = await self._inbox.thread_of(f"{channel}:{root}")
-            if not thread and ts == root:
-                at = float(ts)
-                thread = await self._inbox.last_thread(channel, at - DM_CONTINUES_FOR, at)
+        direct = channel.startswith("D")
+        thread = await self._inbox.thread_of(f"{channel}:{root}") if direct or ts != root else None
+        if direct and not thread and ts == root:
+            thread = await self._inbox.last_thread(channel, float(ts) - DM_CONTINUES_FOR, float(ts))
+        if direct or self._me in mentioned:
             return self._message(channel, event, Kind.REQUEST, thread)
-        if self._me in mentioned:
-            return self._message(channel, event, Kind.REQUEST)
-        if ts == root or not await self._inbox.was_called(channel, root, before=float(ts)):
+        if ts == root or not await self._inbox.was_called(channel, thread or root, float(ts)):
             return None
         to_others = mentioned or "<!" in raw or event.get("bot_id")
-        return self._message(channel, event, Kind.ASIDE if to_others else Kind.MAYBE)
+        return self._message(channel, event, Kind.ASIDE if to_others else Kind.MAYBE, thread)
 
     async def admit(self, message: Message) -> Message:
         origin = message.origin

@@ -6,6 +6,8 @@ import itertools
 import logging
 import time
 
+from msgspec.structs import replace
+
 from ..agent.loop import Event, Retry, Text
 from ..agent.records import Call, Reply
 from ..background import wait_until
@@ -45,7 +47,8 @@ class Live:
 
     def begin(self, after: "Live | None", *, quietly: bool) -> None:
         self._display.adopts_streams = True
-        self._preview = asyncio.create_task(self._keep_previewing(after, quietly))
+        if self._origin.reply_to:  # a job that may have nothing to say shows nothing meanwhile
+            self._preview = asyncio.create_task(self._keep_previewing(after, quietly))
 
     def watch(self, event: Event) -> None:
         match event:
@@ -74,7 +77,14 @@ class Live:
                 return
         self._news.set()
 
-    async def finish(self, answer: Answer, after: "Live | None") -> None:
+    async def finish(self, answer: Answer, after: "Live | None") -> str:
+        """Returns the ts of the answer's first message, if it has one."""
+        if (
+            answer.mention
+            and answer.text
+            and (asker := f"<@{answer.origin.asker.id}>") not in answer.text
+        ):
+            answer = replace(answer, text=f"{asker}\n{answer.text}")
         try:
             self._over.set()
             self._news.set()
@@ -86,6 +96,7 @@ class Live:
         finally:
             self.done.set()
         await self._clear_status()
+        return self._display.first_ts
 
     async def abandon(self) -> None:
         """mom is shutting down, and nothing may stay on "working"."""
@@ -122,14 +133,14 @@ class Live:
         if len(texts) > MAX_PAGES and await self._upload(answer):
             texts[MAX_PAGES - 1 :] = [f"_The whole answer is in `{_FILE_NAME}`._"]
         pages = [Page(text) for text in texts]
-        if answer.steps:
+        if answer.steps and (texts or self._display.first_ts):
             steps = f"{answer.steps} step{'s' * (answer.steps > 1)}"
             details = blocks.button("Details", "details", f"{answer.origin.thread} {answer.id}")
             pages[-1:] = [Page(texts[-1] if texts else "", steps, [blocks.actions(details)])]
         refusals = 0
         for attempt in itertools.count():
             try:
-                await self._display.show(pages, final=True)
+                await self._display.show(pages, final=True, below=answer.below)
                 return
             except SlackError as error:
                 if (
@@ -166,7 +177,7 @@ class Live:
     async def _clear_status(self) -> None:
         if self._status:
             await self._status
-        if self._status or self._resumed or self._display.left_working:
+        if self._origin.reply_to and (self._status or self._resumed or self._display.left_working):
             await self._set_status("active", tries=6)
 
     async def _set_status(self, status: str, *, tries: int) -> None:

@@ -130,7 +130,7 @@ class Reviews:
 
     async def _show_in(self, channel: str, draft: Draft, facts: Report, doubt: bool) -> None:
         thread = draft.origin.reply_to if channel == draft.origin.channel else None
-        content = cards.card(draft, facts, in_its_thread=thread is not None)
+        content = cards.card(draft, facts, in_its_thread=bool(thread))
         if ts := draft.cards.get(channel):
             await self._api.insist("chat.update", tries=10, channel=channel, ts=ts, **content)
             return

@@ -34,7 +34,7 @@ class SecretForms:
         )
 
     async def click(self, body: Json) -> None:
-        name, thread, reply_to = body["actions"][0]["value"].split()
+        name, thread, reply_to = body["actions"][0]["value"].split(" ")
         user = await self._directory.user(body["user"]["id"])
         if refusal := self._directory.refusal(user):
             view = blocks.modal("Enter secret", [blocks.section(refusal)])

@@ -11,16 +11,16 @@ from . import blocks, cards
 from .api import Json
 
 _ROOM = 60_000  # characters; a view holds 250 kB
-_WAITING, _SKILLS, _SKILLS_IN_A_BLOCK = 25, 500, 8
+_WAITING, _SKILLS, _SKILLS_IN_A_BLOCK = 20, 500, 8
 
 
-def home(waiting: list[Draft], entries: list[Entry]) -> Json:
+def home(waiting: list[Draft], schedules: list[Json], entries: list[Entry]) -> Json:
     shown = [blocks.header("Waiting for review"), *map(cards.line, waiting[:_WAITING])]
     if not 0 < len(waiting) <= _WAITING:
         shown.append(
             blocks.context(f"and {len(waiting) - _WAITING} more" if waiting else "Nothing.")
         )
-    shown.append(blocks.header(f"Skills ({len(entries)})"))
+    shown += [*schedules, blocks.header(f"Skills ({len(entries)})")]
     lines, room = [], _ROOM
     for entry in entries[:_SKILLS]:
         if (room := room - len(line := _entry(entry))) > 0:

@@ -5,6 +5,7 @@ import logging
 import posixpath
 import shlex
 import uuid
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,7 @@ class Caller:
     channel: Channel
     turns: dict[tuple[str, str], Turn]
     ask: Ask
+    wake: Callable[[Origin, str], Awaitable[None]]
 
     @property
     def turn(self) -> Turn | None:
@@ -51,16 +53,17 @@ class Caller:
             known = False
         if not known:
             raise ActionError("MOM_THREAD does not name a thread of this channel.")
-        return Origin(channel.id, thread, thread.partition("_")[0], Person("", "mom"))
+        thread = thread.partition("_")[0]  # an inner agent's is its caller's, with a suffix
+        return Origin(channel.id, thread, thread if thread[0].isdigit() else "", Person("", "mom"))
 
     def path(self, given: str) -> str:
         return posixpath.join(self.ask.cwd, given)
 
 
-async def act(caller: Caller) -> Printed:
+async def act(caller: Caller, root: click.Group) -> Printed:
     """click parses the arguments. Its own way of running would print in the harness."""
-    command: click.Command = mom
-    argv, context = caller.ask.argv, click.Context(mom, info_name="mom")
+    command: click.Command = root
+    argv, context = caller.ask.argv, click.Context(root, info_name="mom")
     while isinstance(command, click.Group) and argv and argv[0] in command.commands:
         command = command.commands[argv[0]]
         context, argv = click.Context(command, context, argv[0]), argv[1:]
@@ -90,13 +93,13 @@ class _Action(click.Command):
         self.add_help_option = False  # click would print the help itself
 
 
-class _Actions(click.Group):
+class Actions(click.Group):
     command_class, group_class = _Action, type
 
 
-mom = _Actions("mom", help="Ask mom's harness for what a sandbox cannot do by itself.")
-skills = _Actions("skills", help="Find, check and import skills.")
-secret = _Actions("secret", help="Get tokens from people, as variables that only commands see.")
+mom = Actions("mom", help="Ask mom's harness for what a sandbox cannot do by itself.")
+skills = Actions("skills", help="Find, check and import skills.")
+secret = Actions("secret", help="Get tokens from people, as variables that only commands see.")
 mom.add_command(skills)
 mom.add_command(secret)
 _TEXT = {"ignore_unknown_options": True}
@@ -175,6 +178,15 @@ async def run(caller: Caller, prompt: tuple[str, ...]) -> Printed:
     )
     await channel.sandbox.write(copy, text.encode())
     return Printed(f"{answer}\n", f"[Its transcript is in {copy}]\n", int(turn.failed))
+
+
+@mom.command(context_settings=_TEXT)
+@click.argument("text", nargs=-1, required=True)
+async def wake(caller: Caller, text: tuple[str, ...]) -> str:
+    """Wake the thread that started this program."""
+    quoted = clip(" ".join(text), 8000).replace("\n", "\n> ")
+    await caller.wake(caller.origin(), f"A program that you started says:\n> {quoted}\n")
+    return "Woken."
 
 
 @skills.command(context_settings=_TEXT)

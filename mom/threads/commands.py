@@ -16,15 +16,28 @@ from .turn import Turn
 
 MAX_LISTED = 100
 _COMMAND = re.compile(r"!(\w+)(?:\s+(.+))?|(\w+)", re.S)
-_COMMANDS: dict[str, tuple[Callable[[str, Thread, Message], Awaitable[str]], bool]] = {}
+Commands = dict[str, tuple[Callable[[str, Thread, Message], Awaitable[str]], bool]]
+_COMMANDS: Commands = {}
 
 
-def command_in(message: Message) -> tuple[Command, bool] | None:
+def command_in(message: Message, known: Commands) -> tuple[Command, bool] | None:
     found = None if message.news or message.files else _COMMAND.fullmatch(message.text.strip())
-    if not found or (name := (found[1] or found[3]).lower()) not in _COMMANDS:
+    if not found or (name := (found[1] or found[3]).lower()) not in known:
         return None
-    run, waits = _COMMANDS[name]
+    run, waits = known[name]
     return partial(run, (found[2] or "").strip("` ")), waits
+
+
+def built_in() -> Commands:
+    """A table that other parts may add to. `help` lists whatever it then holds."""
+
+    async def help_(_: str, thread: Thread, message: Message) -> str:
+        """Show this."""
+        lines = (f"- `{name}`: {run.__doc__}" for name, (run, _) in known.items())
+        return "Ask me anything. These words, on their own, are commands:\n" + "\n".join(lines)
+
+    known: Commands = {**_COMMANDS, "help": (help_, False)}
+    return known
 
 
 def _command(
@@ -33,7 +46,7 @@ def _command(
     """One that `waits` changes the transcript, so it runs between turns."""
 
     def register(run: Callable[[str, Thread, Message], Awaitable[str]]) -> None:
-        _COMMANDS[run.__name__.rstrip("_")] = run, waits
+        _COMMANDS[run.__name__] = run, waits
 
     return register
 
@@ -150,13 +163,6 @@ async def usage(_: str, thread: Thread, message: Message) -> str:
                 )
             tables.append("\n".join(lines))
     return "\n\n".join(tables) or "This channel has spent nothing in the last 30 days."
-
-
-@_command()
-async def help_(_: str, thread: Thread, message: Message) -> str:
-    """Show this."""
-    lines = (f"- `{name}`: {run.__doc__}" for name, (run, _) in _COMMANDS.items())
-    return "Ask me anything. These words, on their own, are commands:\n" + "\n".join(lines)
 
 
 def check_settings(config: Config) -> None:

@@ -89,6 +89,11 @@ class Inbox:
     async def delivered(self, answer: Answer) -> None:
         await self._database.execute("DELETE FROM outbox WHERE id = ?", answer.id)
 
+    async def opened(self, message_id: str, channel: str, thread: str, at: float) -> None:
+        """Replies under this message of mom's carry on `thread`."""
+        sql = "INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, '', ?, 'request', 0, NULL)"
+        await self._database.execute(sql, message_id, channel, thread, at)
+
     async def thread_of(self, message_id: str) -> str | None:
         rows = await self._database.execute("SELECT thread FROM inbox WHERE id = ?", message_id)
         return rows[0][0] if rows else None

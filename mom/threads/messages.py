@@ -31,6 +31,8 @@ class Message(Struct, omit_defaults=True):
     news: bool = False  # from the harness, not from a person
     opens: bool = False  # nothing can have come before it in its thread
     files: list[dict[str, Any]] = []  # in the front end's own terms
+    job: str = ""  # the schedule or webhook that it is a run of
+    mention: bool = False  # its answer must notify the asker
     resumed: bool = False  # an earlier process may have begun to answer it
 
 
@@ -42,6 +44,8 @@ class Answer(Struct, omit_defaults=True):
     steps: int = 0
     failed: bool = False
     resumed: bool = False
+    mention: bool = False
+    below: float = 0  # the time of the last message that it answers
 
 
 class History(Struct):

@@ -2,34 +2,42 @@
 
 import asyncio
 import logging
+import time
 import uuid
-from collections import defaultdict
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable
+
+from msgspec.structs import replace
 
 from ..agent.transcript import Transcript
 from ..background import Background
 from ..sandbox import SandboxError
-from ..skills.drafts import Origin
+from ..skills.drafts import Origin, Person
 from . import commands, wording
-from .actions import Caller, act
+from .actions import Actions, Caller, act, mom
 from .channel import Channel, Services, transcript_path
 from .masking import mask_tokens
-from .messages import TERMINAL, Answer, Front, Kind, Message
-from .thread import Thread
+from .messages import TERMINAL, ActionError, Answer, Front, Kind, Message
+from .thread import Command, Thread
 from .turn import Turn
 
 log = logging.getLogger(__name__)
 
+MAX_WAKES = 30  # an hour, in each channel
+
 
 class Router:
-    command_in = staticmethod(commands.command_in)
-
     def __init__(self, services: Services, front_of: Callable[[str], Front | None]) -> None:
         """`front_of` gives None for a channel that this process does not serve."""
         self.services, self._front_of, self._inbox = services, front_of, services.inbox
         self.turns: dict[tuple[str, str], Turn] = {}
         self.one_suspect_at_a_time = asyncio.Lock()
         self.channels: dict[str, Channel] = {}
+        # What other parts can add to:
+        self.commands = commands.built_in()
+        self.actions = Actions("mom", dict(mom.commands), help=mom.help)
+        self.answer_filters: list[Callable[[Message, Answer], Awaitable[None]]] = []
+        self._wakes = defaultdict[str, deque[float]](lambda: deque(maxlen=MAX_WAKES))
         self._threads: dict[tuple[str, str], Thread] = {}
         self._runs: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._work, self._deliveries = Background(), Background()
@@ -81,6 +89,12 @@ class Router:
         running = self._threads.get((channel, thread))
         return running is not None and await running.stop(by)
 
+    def command_in(self, message: Message) -> tuple[Command, bool] | None:
+        return commands.command_in(message, self.commands)
+
+    def is_busy(self, channel: str, thread: str) -> bool:
+        return (channel, thread) in self._runs
+
     async def until_idle(self, channel: str, thread: str) -> None:
         if run := self._runs.get((channel, thread)):
             await asyncio.wait([run])
@@ -101,7 +115,9 @@ class Router:
                 channel,
                 self.services,
                 front,
-                lambda ask: act(Caller(self.channels[channel], self.turns, ask)),
+                lambda ask: act(
+                    Caller(self.channels[channel], self.turns, ask, self._wake), self.actions
+                ),
             )
         return self.channels[channel]
 
@@ -124,6 +140,16 @@ class Router:
         await self._work.close(grace)
         await self._deliveries.close(grace=2)
         await asyncio.gather(*(channel.sandbox.stop() for channel in self.channels.values()))
+
+    async def _wake(self, origin: Origin, news: str) -> None:
+        recent = self._wakes[origin.channel]
+        if len(recent) == MAX_WAKES and time.monotonic() - recent[0] < 3600:
+            raise ActionError(
+                f"a channel can be woken {MAX_WAKES} times an hour. Wake it less often."
+            )
+        recent.append(time.monotonic())
+        # Not as its asker, so that what it is woken to do cannot add schedules.
+        await self.tell(replace(origin, asker=Person("", "mom")), news, True)
 
     def _masked(self, message: Message) -> str:
         return mask_tokens(self.services.vault.mask(message.origin.channel).hide(message.text))

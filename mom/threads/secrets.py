@@ -62,7 +62,7 @@ class Vault:
             raise ActionError(f"A secret is text of {MIN_LENGTH} to {MAX_LENGTH:,} characters.")
         if len(self.of(channel).keys() | {name}) > MAX_COUNT:
             raise ActionError(f"A channel holds at most {MAX_COUNT} secrets. Remove one first.")
-        sealed = (await asyncio.to_thread(self._cipher, create=True)).encrypt(value.encode())
+        sealed = await self.seal(value)
         await self._database.execute("REPLACE INTO secrets VALUES (?, ?, ?)", channel, name, sealed)
         self._values.setdefault(channel, {})[name] = value
         self._masks.pop(channel, None)
@@ -75,6 +75,12 @@ class Vault:
         )
         del self._values[channel][name]
         self._masks.pop(channel, None)
+
+    async def seal(self, value: str) -> bytes:
+        return (await asyncio.to_thread(self._cipher, create=True)).encrypt(value.encode())
+
+    def unseal(self, sealed: bytes) -> str:
+        return self._cipher(create=False).decrypt(sealed).decode()
 
     def _cipher(self, *, create: bool) -> "Fernet":
         from cryptography.fernet import Fernet

@@ -33,6 +33,7 @@ class Desk(Protocol):
 
     one_suspect_at_a_time: asyncio.Lock
     turns: dict[tuple[str, str], Turn]
+    answer_filters: list[Callable[[Message, Answer], Awaitable[None]]]
 
     def command_in(self, message: Message) -> tuple[Command, bool] | None:
         """The chat command that a message is, and whether it waits for the running turn."""
@@ -230,6 +231,10 @@ class Thread:
         answer = Answer(
             first.id, first.origin, turn.answer, first.at, steps, turn.failed, first.resumed
         )
+        answer.mention = first.mention
+        answer.below = max((message.at for message in self._taken if not message.news), default=0)
+        for adjust in self._desk.answer_filters:
+            await adjust(first, answer)
         if transcript.turn:
             await asyncio.to_thread(transcript.sync)
         told = [aside for by, some in asides.items() if by in transcript.heard for aside in some]

@@ -1,6 +1,9 @@
-"""Workloads for mom alone, run only when named: large libraries and large output."""
+"""Workloads for mom alone, run only when named: many skills, large output, many schedules."""
 
 import asyncio
+import json
+import sqlite3
+import time
 from statistics import median
 
 import psutil
@@ -10,6 +13,7 @@ from .common import now, wait_for
 from .harness import running
 from .jobs import Jobs
 from .model_types import Reply, ToolCall
+from .slack_state import ALICE
 from .workloads import Figures
 
 
@@ -60,4 +64,27 @@ async def large(kind: type[Bot], out: Figures) -> None:
                 raise RuntimeError(result.text)
 
 
-WORKLOADS = {workload.__name__: workload for workload in (skills, large)}
+async def schedules(kind: type[Bot], out: Figures) -> None:
+    """CPU over ten idle seconds, and forty mentions, with no schedules and with 10,000."""
+    async with running(kind) as rig:
+        jobs = Jobs(rig)
+        for count in (0, 10_000):
+            await rig.bot.stop()
+            job = {"asker": {"id": ALICE, "name": "alice"}, "text": "Report", "cron": "0 0 1 1 *"}
+            with sqlite3.connect(rig.bot.root / "mom/state.db") as database:
+                for n in range(count):
+                    own = {"id": f"{n:08x}", "channel": f"C{n % 500}", "due": time.time() + 1e5 + n}
+                    row = own["id"], json.dumps(job | own).encode()
+                    database.execute("INSERT INTO jobs VALUES (?, ?)", row)
+            await rig.bot.start()
+            await jobs.run()
+            await asyncio.sleep(5)
+            cpu = rig.bot.cpu_seconds()
+            await asyncio.sleep(10)
+            out[f"idle_cpu_{count}_schedules_percent"] = 10 * (rig.bot.cpu_seconds() - cpu)
+            done = [await jobs.run() for _ in range(40)]
+            waits = (job.requests[0].at - job.asked_at for job in done)
+            out[f"to_model_{count}_schedules_ms"] = 1000 * median(waits)
+
+
+WORKLOADS = {workload.__name__: workload for workload in (skills, large, schedules)}
