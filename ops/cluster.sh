@@ -80,10 +80,11 @@ start_kubernetes() {
     popd >/dev/null
     kubectl apply -f "$root/ops/kubernetes/sandboxes.yaml"
     kubectl apply --dry-run=server --warnings-as-errors -f "$root/ops/kubernetes/mom.yaml"
+    mkdir -pm 777 "$work"/volumes/{1..60}
     for number in {1..60}; do  # in place of a storage provisioner
         echo "---
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: v$number}, spec: {capacity: {storage: 1Ti},
- accessModes: [ReadWriteOnce], hostPath: {path: $work/volumes/$number, type: DirectoryOrCreate}}}"
+ accessModes: [ReadWriteOnce], hostPath: {path: $work/volumes/$number}}}"
     done | kubectl create -f - >/dev/null
     await kubectl get serviceaccount default
     kubeconfig "$(kubectl create token mom --namespace mom --duration 24h)" >"$work/mom.yaml"

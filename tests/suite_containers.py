@@ -41,7 +41,7 @@ async def test_installs_outlast_a_kill_and_no_key_reaches_the_engine(launch_here
 
 
 async def test_installs_outlast_a_change_of_settings_and_of_image(make):
-    sandbox = make()
+    sandbox, images = make(), await call(ENGINE, "images", "--quiet")
     await sh(sandbox, "echo kept > /etc/mark")
     for options, devices in ((Options(network=False), "lo"), (Options(memory_mb=999), "eth0\nlo")):
         await sandbox.stop()
@@ -52,7 +52,7 @@ async def test_installs_outlast_a_change_of_settings_and_of_image(make):
     later.options = sandbox.options
     assert await sh(later, "cat /etc/mark") == "kept"
     await later.reset()
-    assert "installs" not in await call(ENGINE, "images")
+    assert await call(ENGINE, "images", "--quiet") == images
     with pytest.raises(SandboxError, match="The image needs nft"):
         await sh(later, "true")
 
@@ -81,9 +81,10 @@ async def test_private_ranges_and_the_host_are_closed_unless_opened(make, tmp_pa
 
 async def test_a_sandbox_that_exhausts_its_limits_stops_no_other(make):
     assert await backend_named(ENGINE).limits() == ["memory", "processes"]
-    small, other = make("small", memory_mb=64, processes=32), make("other")
+    small, other = make("small", memory_mb=64, processes=32, disk_mb=16), make("other")
     hungry = "python3 -c 'b\"x\" * 200_000_000'"
     assert (await small.run(hungry, timeout=60)).code == 137
+    assert await sh(small, "exec 2>&-; head -c 17M /dev/zero > f; stat -c %s f") == str(16 << 20)
     crowd = "sh -c 'for n in $(seq 64); do sleep 600 & done'"
     assert "Cannot fork" in await sh(small, crowd)
     assert await sh(other, f"{hungry} && {crowd} && echo fine") == "fine"

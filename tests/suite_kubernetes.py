@@ -49,6 +49,9 @@ async def test_the_main_story_with_a_pod_deleted_on_the_way(launch):
     assert await mom.shell(again, within=asked) == f"kept\n{summary}"
     await mom.restart(kill=True)
     assert await mom.shell(again, within=asked) == f"kept\n{summary}"
+    # Nobody is left to delete this one, so it must end by itself.
+    orphan = f"pod/{name_of(mom.home / 'channels' / OTHER)}"
+    await admin("wait", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=200s", orphan)
 
 
 async def test_a_pod_is_confined_and_goes_when_its_sandbox_stops(make, tmp_path):

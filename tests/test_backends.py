@@ -8,6 +8,7 @@ import socket
 import sys
 
 import pytest
+from driver import until
 
 from mom.sandbox import Options, Printed, Sandbox, SandboxError, SkillFile
 from mom.sandbox.choice import choose
@@ -86,6 +87,15 @@ async def test_commands_get_their_variables_and_reach_the_harness(make):
 
     sandbox = make(answer=answer, env={"WORD": "quince"})
     assert await sh(sandbox, "mom say $WORD $PWD $(id -u)") == "SAY QUINCE /WORKSPACE 0"
+
+
+async def test_an_idle_sandbox_stops_unless_something_was_left_running(make):
+    busy, idle = make("busy", idle_seconds=0.2), make("idle", idle_seconds=0.4)
+    await sh(busy, "sleep 600 & echo")
+    await sh(idle, "true")
+    await until(lambda: not idle.running)
+    assert busy.running
+    assert await sh(idle, "echo back") == "back"
 
 
 async def test_a_reset_drops_installs_and_skills_set_themselves_up_again(make):

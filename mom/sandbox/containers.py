@@ -49,7 +49,6 @@ class Containers:
         self.name = name
         self._engine = Client(name, client_env)
         self._own_image, self._mirror_env = image, mirror_env
-        self._image = ""
         self._preparing = asyncio.Lock()
         self._limits: list[str] | None = None
         self._outside: network.Outside | None = None
@@ -65,8 +64,7 @@ class Containers:
             ) from None
 
     async def prepare(self) -> None:
-        async with self._preparing:
-            self._image = self._image or await self._get_image()
+        await self._image()
 
     def places(self, folder: Path) -> Places:
         return Places()
@@ -112,11 +110,11 @@ class Containers:
     async def remove(self, folder: Path) -> None:
         await self.reset(folder)
         if any((folder / kept).exists() for kept in _KEPT):
-            await self.prepare()
+            image = await self._image()
             # From inside: the files belong to the container's users, and may be links.
             await self._engine(
                 *("run", "--rm", "--network=none", *_CONFINED, *_mounts(folder)),
-                *("--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", "--entrypoint=find", self._image),
+                *("--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", "--entrypoint=find", image),
                 *(Places.workspace, Places.skills, "-mindepth", "1", "-delete"),
                 patience=_SLOW,
             )
@@ -128,35 +126,36 @@ class Containers:
             "memory": (f"--memory={memory}", f"--memory-swap={memory}"),
             "processes": (f"--pids-limit={options.processes}",),
         }
+        joined = f"container:{_gate(name_of(folder))}" if options.network else "none"
         return [
-            *("--interactive", "--init", "--entrypoint=python3", *_CONFINED, *_mounts(folder)),
+            *("--interactive", "--init", "--entrypoint=python3", f"--network={joined}"),
+            *_CONFINED,
             *(f"--cap-add={capability}" for capability in CAPABILITIES),
-            *("--tmpfs=/run:exec,mode=755", "--tmpfs=/tmp:exec,mode=1777"),
-            f"--network=container:{_gate(name_of(folder))}"
-            if options.network
-            else "--network=none",
+            *_mounts(folder),
+            *("--tmpfs=/run:exec,mode=755,size=64m", "--tmpfs=/tmp:exec,mode=1777,size=1g"),
             *(flag for limit in await self.limits() for flag in limits[limit]),
+            f"--ulimit=fsize={options.disk_mb << 20}",  # for one file: engines cannot cap a folder
         ]
 
     async def _create(self, name: str, recipe: list[str], stamp: str, *, gate: bool) -> None:
-        await self.prepare()
+        image = await self._image()
         await self._discard(name)
         create = ("create", f"--label={_RECIPE}={stamp}")
         if gate:
-            await self._engine(*create, f"--name={_gate(name)}", *_GATE, self._image, "infinity")
-        image = _saved(name) if await self._has(_saved(name)) else self._image
+            await self._engine(*create, f"--name={_gate(name)}", *_GATE, image, "infinity")
+        image = _saved(name) if await self._has(_saved(name)) else image
         await self._engine(*create, f"--name={name}", *recipe, image, *GUEST_ARGUMENTS)
 
     async def _open_gate(self, folder: Path, opened: tuple[str, ...]) -> None:
         gate = _gate(name_of(folder))
+        await self._engine("start", gate)
         try:
-            await self._engine("start", gate)
             rules = await network.firewall(opened)  # only now has the host an address on the bridge
             await self._engine("exec", "-i", gate, "sh", "-c", _SET_FIREWALL, stdin=rules.encode())
         except SandboxError as error:
             await self.stopped(folder)
             raise SandboxError(
-                f"Could not set up the sandbox's network ({error}). The image needs nft, and the "
+                f"Could not set the sandbox's firewall ({error}). The image needs nft, and the "
                 "kernel nftables; `network: false` needs neither."
             ) from None
 
@@ -173,24 +172,27 @@ class Containers:
             await self._engine("rm", "--force", "--volumes", container)
 
     async def _has(self, image: str) -> bool:
-        return bool(await self._engine("images", "--quiet", image))
+        found = await self._engine("image", "inspect", "--format={{.Id}}", image, check=False)
+        return bool(found.strip())
 
-    async def _get_image(self) -> str:
+    async def _image(self) -> str:
+        """Looked for each time, since people prune their images."""
         file = next(filter(Path.exists, _CONTAINERFILES))
         image = self._own_image or f"localhost/mom-sandbox:{digest(file.read_bytes())}"
-        if await self._engine("image", "inspect", "--format={{.Id}}", image, check=False) > "\n":
-            return image
-        log.info("Getting the sandbox's image. This happens once, and takes a few minutes.")
-        try:
-            if self._own_image:
-                await self._engine("pull", image, patience=_SLOW)
-            else:
-                await self._build(file, image)
-        except SandboxError as error:
-            raise SandboxError(
-                f"Could not get the image {image} ({error}). Check the network and the disk, "
-                "then run: mom sandbox build"
-            ) from None
+        async with self._preparing:
+            if await self._has(image):
+                return image
+            log.info("Getting the sandbox's image. This happens once, and takes a few minutes.")
+            try:
+                if self._own_image:
+                    await self._engine("pull", image, patience=_SLOW)
+                else:
+                    await self._build(file, image)
+            except SandboxError as error:
+                raise SandboxError(
+                    f"Could not get the image {image} ({error}). Check the network and the disk, "
+                    "then run: mom sandbox build"
+                ) from None
         return image
 
     async def _build(self, file: Path, image: str) -> None:
