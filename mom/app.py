@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from .background import Background
+from .codemode.engine import Engine
 from .config import Config
 from .database import Database
 from .providers import Models
@@ -63,12 +64,13 @@ async def _services(config: Config, models: Models) -> AsyncIterator[tuple[Servi
         await asyncio.gather(library.open(), drafts.open(), ledger.open())
         backend = backend_for(config)
         review = Review(config, library, drafts, Checker(config, backend, library))
-        for part in (library, ledger, scanner, review):
+        engine = Engine(config.cache)
+        for part in (library, ledger, scanner, review, engine):
             stack.push_async_callback(part.close)
         inbox, uses = Inbox(database), Uses(database, library)
         await (vault := Vault(database, config.home / "secret.key")).open()
         yield (
-            Services(config, backend, models, inbox, ledger, review, scanner, uses, vault),
+            Services(config, backend, models, inbox, ledger, review, scanner, uses, vault, engine),
             database,
         )
 
@@ -139,7 +141,7 @@ async def _add_jobs(
     clock, webhooks = Clock(jobs), Webhooks(jobs, address)
     router.actions.add_command(clock.actions())
     router.actions.add_command(webhooks.actions())
-    webhooks.open()
+    await webhooks.open()
     stack.push_async_callback(webhooks.close)
     if address:
         listening = listener.listening(address, webhooks.routes(), slack.is_connected, MAX_BODY)

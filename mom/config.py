@@ -70,6 +70,13 @@ class ModelFacts(Struct, frozen=True):
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
 
 
+class McpServer(Struct):
+    url: str
+    channels: list[str]  # those that may use it; "*" for all
+    key_env: str = ""  # holds its bearer token
+    description: str = ""
+
+
 class Who(Struct):
     people: list[str] = []
     channels: list[str] = []
@@ -105,6 +112,9 @@ class Settings(ChannelSettings):
     image: str = ""
     providers: dict[str, Provider] = {}
     models: dict[str, ModelFacts] = {}
+    mcp: dict[str, McpServer] = {}
+    classifier: str = ""
+    image_model: str = ""
     reviewers: Words = []
     review: bool = True
     review_channel: str = ""

@@ -47,6 +47,8 @@ def test_times_and_delays():
     assert timing.at_time("9:00", "Europe/Berlin", now) == at("2027-03-28 09:00+02:00")
     assert timing.at_time("2027-04-01T10:00Z", "Europe/Berlin", now) == at("2027-04-01 10:00Z")
     assert timing.after_delay("1h30m", now) == now + 5400
+    with pytest.raises(ActionError, match="ten years"):
+        timing.after_delay("99999w", now)
     for bad in ("2020-01-01 10:00", "25:00", "tomorrow", "2030-01-01"):
         with pytest.raises(ActionError, match="14:30"):
             timing.at_time(bad, "UTC", now)
@@ -130,7 +132,7 @@ async def test_a_watcher_costs_nothing_until_it_prints_and_reports_failure_once(
     [notice] = tops(mom)
     assert "failed" in notice.visible and "No such file" in notice.visible
     (mom.workspace() / "news").write_text("quince is ripe")
-    mom.script(bash("true"), "[SILENT]")
+    mom.script(Reply("Let me look.", bash("true").calls), "[SILENT]")
     await fire_after_downtime(mom)
     assert "> quince is ripe" in mom.last.text
     assert len(tops(mom)) == 2 and "works again" in tops(mom)[1].visible
@@ -150,6 +152,7 @@ async def test_a_failing_job_says_so_once_and_pauses_when_its_asker_leaves(mom):
     ]
     assert (
         "broken" in failed
+        and "It was for: report" in failed
         and recovered.endswith("works again.\n\nfine")
         and "alice has left" in paused
     )
@@ -172,8 +175,9 @@ async def test_lists_show_only_ones_own_channels_and_can_cancel(mom):
 
 
 async def test_a_program_wakes_the_thread_that_started_it(mom):
+    await mom.turn(bash("tmux new -d sleep 900"))  # another thread's server is running
     wait = "until [ -e go ]; do sleep 0.01; done; mom wake build finished"
-    asked = await mom.turn(bash(f"tmux new -d -e MOM_THREAD=$MOM_THREAD '{wait}'"))
+    asked = await mom.turn(bash(f"tmux new -d '{wait}'"))
     mom.script("it is built")
     (mom.workspace() / "go").touch()
     await mom.finished("it is built", asked)

@@ -1,6 +1,8 @@
+import base64
 import itertools
 import json
 import random
+import re
 
 import pytest
 from driver import OTHER, bash, call, manual, until, write_skill
@@ -66,6 +68,9 @@ async def test_a_mask_never_replaces_the_value(mom):
         bash("echo 'key=[secret TOKEN]' > conf"),
     )
     assert "only stands for a secret" in mom.last.tool_results[0].text
+    await mom.turn(call("write", path="report", content="It logged [secret TOKEN]"))
+    assert (mom.workspace() / "report").read_text() == "It logged [secret TOKEN]"
+    assert "single quotes" in await mom.shell('mom schedule add --in 1h --if "echo $TOKEN" x')
     assert (mom.workspace() / "conf").read_text() == f"key={VALUE}\na=2\n"
 
 
@@ -130,3 +135,12 @@ def test_a_secret_cut_by_a_tools_limit_is_masked_too():
         Mask({"A": VALUE}).hide_excerpt(text)
         == "[secret A in part] between [secret A in part]\n[Truncated]"
     )
+
+
+def test_parts_of_a_key_file_and_wrapped_base64_are_masked():
+    key = base64.b64encode(random.Random(0).randbytes(48)).decode()
+    value = json.dumps({"type": "account", "private_key": f"-----BEGIN-----\n{key}\n"}, indent=2)
+    mask = Mask({"A": value})
+    assert key not in mask.hide(" ".join(value.split()) + json.loads(value)["private_key"])
+    left = re.split(r"\[.*?\]", mask.hide(base64.encodebytes(value.encode()).decode()))
+    assert max(map(len, left)) < 16

@@ -108,7 +108,7 @@ async def test_import_runs_nothing_and_export_is_valid(launch, tmp_path):
     assert "neither a folder" in (await mom.bot.run("skills", "import", "nowhere"))[2]
 
     assert (await mom.bot.run("skills", "export", str(tmp_path / "out")))[0] == 0
-    assert [validate(folder) for folder in (tmp_path / "out").iterdir()] == [[]] * 10
+    assert [validate(folder) for folder in (tmp_path / "out").iterdir()] == [[]] * 11
 
 
 async def test_the_agents_import_goes_through_review(mom):

@@ -300,7 +300,7 @@ async def test_only_main_reaches_a_remote_and_a_new_home_starts_from_it(launch, 
 
 async def test_the_starter_skills_pass_their_checks(launch):
     mom = await launch(start=False)
-    for name in ("scheduling", "skill-writing", "web-page"):
+    for name in ("extending", "scheduling", "skill-writing", "web-page"):
         assert (await mom.bot.run("skills", "check", name))[:2] == (
             0,
             "The check passed in a fresh sandbox.\n",

@@ -42,6 +42,15 @@
 #     images: false
 #     effort: low
 
+# classifier: anthropic/claude-haiku-5-5   # for codemode scripts; default: the thread's model
+# image_model: openai/gpt-image-1
+# mcp:               # HTTP servers. Their tokens never enter a sandbox
+#   tracker:
+#     url: https://mcp.example.com/mcp
+#     key_env: TRACKER_TOKEN
+#     description: Our issue tracker
+#     channels: [C0123ABCD]   # or ["*"]
+
 # channels:          # model, fallback_model, tools, budget, limits, network and open_ranges, by channel id
 #   C0123ABCD:
 #     model: anthropic/claude-haiku-5-5

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, TypeVar, get_type_hints
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import inspect as types
@@ -28,6 +28,7 @@ class Output:
     text: str
     images: list[Image] = field(default_factory=list)
     failed: bool = False
+    facts: dict[str, object] = field(default_factory=dict)  # for a script, beside the text
 
 
 Proceed = Callable[[Arguments], Awaitable[Output]]
@@ -38,12 +39,12 @@ Wrapper = Callable[[str, Proceed, Arguments], Awaitable[Output]]
 @dataclass(frozen=True)
 class Tool(Generic[C]):
     spec: ToolSpec
-    parameters: type[msgspec.Struct]
+    parameters: type[Any]
     run: Callable[[Any, C], Awaitable[Output | str]]
     only_looks: Callable[[Any], bool]  # neighbouring calls that change nothing run side by side
     mend: Callable[[Arguments], Arguments]
 
-    def parse(self, arguments: Arguments) -> msgspec.Struct:
+    def parse(self, arguments: Arguments) -> Any:
         given = {key: value for key, value in arguments.items() if value is not None}
         try:
             return msgspec.convert(self.mend(given), self.parameters, strict=False)
@@ -59,7 +60,7 @@ def tool(
     """Make a tool of `async def name(args: Struct, context)`, described by its docstring."""
 
     def declare(run: Callable[[Any, C], Awaitable[Output | str]]) -> Tool[C]:
-        parameters = get_type_hints(run)["args"]
+        parameters = run.__annotations__["args"]
         description = " ".join((inspect.getdoc(run) or "").split())
         spec = ToolSpec(run.__name__, description, _schema(types.type_info(parameters)))
         return Tool(spec, parameters, run, only_looks, mend)
@@ -91,12 +92,18 @@ class Toolbox(Generic[C]):
     def __init__(
         self, tools: Sequence[Tool[C]], context: C, wrappers: Sequence[Wrapper] = ()
     ) -> None:
-        self._tools = {tool.spec.name: tool for tool in tools}
+        self.replace(tools)
         self._context, self._wrappers = context, wrappers
 
     @property
     def specs(self) -> list[ToolSpec]:
         return [tool.spec for tool in self._tools.values()]
+
+    def add(self, tool: Tool[C]) -> None:
+        self._tools[tool.spec.name] = tool
+
+    def replace(self, tools: Sequence[Tool[C]]) -> None:
+        self._tools = {tool.spec.name: tool for tool in tools}
 
     def batches(self, calls: Sequence[Call]) -> list[list[Call]]:
         """The calls in order, in groups that can safely run side by side."""

@@ -1,12 +1,16 @@
 """The client that OpenAI's two APIs share."""
 
-from typing import Any
+import base64
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from openai import AsyncOpenAI, AsyncStream, DefaultAioHttpClient, NotFoundError
 
 from ..agent.records import Usage
 from .wire import Endpoint, Json, Profile, encode
+
+if TYPE_CHECKING:
+    from openai.types.image_generate_params import ImageGenerateParamsNonStreaming
 
 _WINDOW_KEYS = ("context_length", "max_model_len", "context_window", "n_ctx")
 
@@ -35,6 +39,18 @@ class Client:
             info = found[0]
         info |= info.get("meta") or {}
         profile.window = next((int(info[key]) for key in _WINDOW_KEYS if info.get(key)), None)
+
+    async def draw(self, profile: Profile, prompt: str, size: Any) -> tuple[bytes, Usage]:
+        body: ImageGenerateParamsNonStreaming = {
+            "model": profile.id,
+            "prompt": prompt,
+            "size": size or "auto",
+        }
+        made: Any = await self._client.post(
+            "/images/generations", content=encode(body), cast_to=object
+        )
+        usage = usage_from(made.get("usage") or {}, "input_tokens", "output_tokens")
+        return base64.b64decode(made["data"][0]["b64_json"]), usage
 
     async def close(self) -> None:
         await self._client.close()

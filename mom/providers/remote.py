@@ -71,6 +71,16 @@ class RemoteModel:
             raise ModelError(Fault.OVERFLOW, "The model had no room left to answer.")
         return self._finished(reply)
 
+    async def draw(self, prompt: str, size: str | None) -> tuple[bytes, Reply]:
+        """A PNG, and an empty reply that says what it cost."""
+        if not (draw := getattr(await self._wire(), "draw", None)):
+            raise ModelError(Fault.LASTING, f"{self.name} cannot make images.")
+        try:
+            data, usage = await draw(self._profile, prompt, size)
+        except Exception as error:
+            raise errors.classify(error, self._endpoint, self._profile.id) from error
+        return data, self._finished(Reply("", usage=usage))
+
     async def close(self) -> None:
         if self._loading and not self._loading.cancel():
             await self._loading.result().close()

@@ -96,14 +96,16 @@ class Bubblewrap:
         argv = [self._programs["bwrap"], *_MOUNTS, *_ISOLATION, *guest]
         scope, cgroup = await self._memory.apply(folder, options.memory_mb)
         # Over its limit, a sandbox can write only small files, which is enough to clean up.
-        over = (folder / _OVER_LIMIT).exists() and await self._is_over(folder, options.disk_mb)
+        held = await self._megabytes(folder) if (folder / _OVER_LIMIT).exists() else 0
+        if not (over := held > options.disk_mb):
+            (folder / _OVER_LIMIT).unlink(missing_ok=True)
         rlimits = {"NPROC": options.processes, "FSIZE": (1 if over else options.disk_mb) << 20}
         return Launch(
             scope
             + self._enter(
                 folders, argv, routes=routes, overlay=True, cgroup=cgroup, rlimits=rlimits
             ),
-            guard=partial(self._watch_disk, folder, options.disk_mb, over),
+            guard=partial(self._watch_disk, folder, options.disk_mb, held),
             env=_ENVIRONMENT | outside.variables(run),
             files=outside.files(run) | {"resolv.conf": "nameserver 10.0.2.3\n"},
         )
@@ -123,31 +125,31 @@ class Bubblewrap:
             await self._empty(folder / name)
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
-    async def _watch_disk(self, folder: Path, megabytes: int, over: bool) -> str:
-        """Measuring is slow, so it waits until the disk's free space has moved by a twentieth."""
-        mark = shutil.disk_usage(folder).free
+    async def _watch_disk(self, folder: Path, limit: int, held: int) -> str:
+        """Measuring is slow, so it waits until the disk's free space has moved by a hundredth."""
+        mark, over = shutil.disk_usage(folder).free, held > limit
         for tick in itertools.count(1):
             await asyncio.sleep(1)
             free = shutil.disk_usage(folder).free
-            if abs(mark - free) > (megabytes << 20) / 20 or tick % (10 if over else 600) == 0:
+            if abs(mark - free) > (limit << 20) / 100 or tick % (10 if over else 600) == 0:
                 mark = free
-                if await self._is_over(folder, megabytes) != over:
-                    break
-        if over:
-            return "it is back under its disk limit"
-        return f"it holds over {megabytes} MB. Until you delete some, a file can have only 1 MB"
+                with contextlib.suppress(SandboxError):
+                    now = await self._megabytes(folder)
+                    if now > max(limit, held + 1):
+                        break
+                    if over and now <= limit:
+                        (folder / _OVER_LIMIT).unlink()
+                        return "it is back under its disk limit"
+        with contextlib.suppress(OSError):
+            (folder / _OVER_LIMIT).touch()
+        return f"it holds over {limit} MB. Until you delete some, a file can have only 1 MB"
 
-    async def _is_over(self, folder: Path, megabytes: int) -> bool:
+    async def _megabytes(self, folder: Path) -> int:
         own = {name: folder / name for name in _KEPT}
         count = (
             f"{self._programs['du']} -smc {' '.join(own)} 2>/dev/null; true"  # files come and go
         )
-        total = (await call(*self._enter(own, ["/bin/sh", "-c", count]))).split()[-2]
-        if over := int(total) > megabytes:
-            (folder / _OVER_LIMIT).touch()
-        else:
-            (folder / _OVER_LIMIT).unlink(missing_ok=True)
-        return over
+        return int((await call(*self._enter(own, ["/bin/sh", "-c", count]))).split()[-2])
 
     async def _base_of(self, folder: Path, outside: network.Outside) -> Path:
         """Installs only make sense over the base that they were made on, so a sandbox keeps it."""

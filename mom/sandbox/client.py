@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -55,6 +56,19 @@ class SkillFile(NamedTuple):
 class _Listing(msgspec.Struct):
     digest: str
     files: list[tuple[str, int, int]]
+
+
+class Program:
+    def __init__(self, request: Callable[[str, bytes], Awaitable[bytes]]) -> None:
+        self._request = request
+
+    async def feed(self, data: bytes) -> None:
+        await self._request("feed", data)
+
+    async def output(self) -> AsyncIterator[bytes]:
+        """When the program ends, this raises SandboxError with its last words."""
+        while True:
+            yield await self._request("drain", b"")
 
 
 class Sandbox:
@@ -110,6 +124,22 @@ class Sandbox:
         for name in dict.fromkeys(used := finished.skills_used[-100:]):
             self.skill_uses.append((name, finished.code != 0 and name == used[-1]))
         return msgspec.structs.replace(finished, tail=tail[-keep:], timed_out=timed_out)
+
+    @contextlib.asynccontextmanager
+    async def program(self, command: str, env: Mapping[str, str]) -> AsyncIterator["Program"]:
+        """Start a program to talk to. It is killed on the way out."""
+        connection, name = await self._connect(), uuid.uuid4().hex
+
+        async def request(operation: str, data: bytes = b"", **arguments: object) -> bytes:
+            _, response = connection.send(operation, data, name=name, **arguments)
+            return (await self._result(connection, response, object))[1]
+
+        try:
+            await request("spawn", command=command, env=env)
+            yield Program(request)
+        finally:
+            with contextlib.suppress(SandboxError):
+                connection.send("end", name=name)
 
     async def read(self, path: str, start: int = 0, size: int = MAX_DATA) -> Excerpt:
         found, data = await self._request(Excerpt, "read", path=path, start=start, size=size)

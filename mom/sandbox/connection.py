@@ -41,7 +41,15 @@ _decode = msgspec.json.Decoder(Header).decode
 
 @cache
 def _modules() -> bytes:
-    names = ("frames", "files", "commands", "watch", "shelf", "server")  # each after its imports
+    names = (
+        "frames",
+        "files",
+        "commands",
+        "programs",
+        "watch",
+        "shelf",
+        "server",
+    )  # each after its imports
     return msgspec.json.encode([(name, (_GUEST / f"{name}.py").read_text()) for name in names])
 
 

@@ -93,6 +93,8 @@ class Clock:
         if [delay, at, cron].count(None) != 2:
             raise ActionError("give one of --in 20m, --at 14:30 and --cron '30 8 * * 1-5'.")
         now, job.condition = time.time(), condition or ""
+        if self._jobs.router.channel(job.channel).mask().found_in(job.condition):
+            raise ActionError("--if holds a secret's value. Put the command in single quotes.")
         job.zone = (
             await asyncio.to_thread(timing.zone_named, tz)
             if tz
@@ -125,7 +127,7 @@ class Clock:
         """The message is saved before the schedule moves on, so a crash between loses nothing."""
         while job.id in self._jobs.by_id:
             try:
-                if not self._jobs.is_running(job):
+                if not await self._jobs.is_running(job):
                     await self._fire(job)
                 if job.cron:
                     job.due = next(timing.firings(job.cron, job.zone, max(time.time(), job.due)))
@@ -152,7 +154,7 @@ class Clock:
             if not printed:
                 return
         if await jobs.may_run(job):
-            await jobs.run(job, _news(job, printed), mention=not job.cron)
+            await jobs.run(job, _news(job, printed), printed, mention=not job.cron)
 
     async def _test(self, job: Job) -> tuple[str, str]:
         """What the condition printed, and how it failed. Like grep, it may exit 1 for "nothing"."""
@@ -166,7 +168,7 @@ class Clock:
         try:
             async with channel.using_sandbox(job.origin, job.condition) as sandbox:
                 done = await sandbox.run(command, timeout=CONDITION_SECONDS, env=env, keep=16_000)
-                complaint = (await sandbox.read(errors, size=1000)).data.decode(errors="replace")
+                complaint = (await sandbox.read(errors, size=2**17)).data.decode(errors="replace")
         except SandboxError as error:
             return "", str(error)
         await router.record_skills(channel)
@@ -174,7 +176,10 @@ class Clock:
         if done.timed_out:
             return "", f"Its command ran for over {CONDITION_SECONDS} seconds."
         if not printed and (done.code > 1 or (done.code and complaint)):
-            return "", channel.mask().hide(f"Its command exited with {done.code}. {complaint}")
+            return (
+                "",
+                f"Its command exited with {done.code}. {channel.mask().hide(complaint)[:1000]}",
+            )
         return printed, ""
 
 

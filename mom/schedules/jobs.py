@@ -109,8 +109,9 @@ class Jobs:
         await self._database.execute("DELETE FROM jobs WHERE id = ?", job.id)
         self.by_id.pop(job.id, None)
 
-    def is_running(self, job: Job) -> bool:
-        return self.router.is_busy(job.channel, job.thread)
+    async def is_running(self, job: Job) -> bool:
+        """People who talk on in its last thread do not count."""
+        return await self.router.services.inbox.is_waiting(job.thread)
 
     async def may_run(self, job: Job) -> bool:
         if not job.paused and (obstacle := await self.surroundings.obstacle(job.origin)):
@@ -121,9 +122,10 @@ class Jobs:
             await self.save(job)
         return not job.paused
 
-    async def run(self, job: Job, news: str, *, mention: bool = False) -> None:
+    async def run(self, job: Job, news: str, found: str = "", *, mention: bool = False) -> None:
         """The run is named after its thread, so asking twice gives one."""
         message = Message(job.thread, job.origin, news, news=True, job=job.id, mention=mention)
+        message.if_failed = f"It was for: {job.text}\n\n{found}".strip()
         await self.router.submit(message)
 
     async def report(self, job: Job, part: str, failure: str) -> str:
@@ -139,6 +141,8 @@ class Jobs:
         return f"{job.title} works again."
 
     async def _filter(self, message: Message, answer: Answer) -> None:
+        if answer.failed and message.if_failed:
+            answer.text += f"\n\n{message.if_failed}"
         if (job := self.by_id.get(message.job)) and (job.cron or job.name):
             said = await self.report(job, "turn", answer.text if answer.failed else "")
             answer.text = said if answer.failed else f"{said}\n\n{answer.text}".strip()

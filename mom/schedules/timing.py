@@ -31,7 +31,10 @@ def zone_named(name: str) -> str:
 def after_delay(delay: str, now: float) -> float:
     if not re.fullmatch(r"(\d{1,5} ?[smhdw] ?){1,5}", delay := delay.strip().lower()):
         raise ActionError(f"{delay} is not a delay. Write one as 90s, 20m, 2h, 3d or 1h30m.")
-    return now + sum(int(n) * _UNITS[unit] for n, unit in re.findall(r"(\d+) ?(\w)", delay))
+    seconds = sum(int(n) * _UNITS[unit] for n, unit in re.findall(r"(\d+) ?(\w)", delay))
+    if seconds > 3650 * _UNITS["d"]:
+        raise ActionError(f"{delay} is over ten years. Write a delay such as 3d, or use --at.")
+    return now + seconds
 
 
 def at_time(text: str, zone: str, now: float) -> float:

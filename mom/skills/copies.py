@@ -12,7 +12,7 @@ from msgspec import Struct
 from ..files import replace_file
 from ..sandbox import Sandbox, SandboxError, SkillFile
 from .drafts import Origin, State
-from .format import Skill, SkillError, check_files, check_name
+from .format import MAX_FRONT_MATTER, Skill, SkillError, check_files, check_name, describe
 from .repository import Repository
 from .review import Review
 from .scanner import Scanner
@@ -52,6 +52,7 @@ class Copies:
         with contextlib.suppress(FileNotFoundError):
             stored = self._claims_path.read_bytes()
             self._claims = msgspec.json.decode(stored, type=dict[str, list[Origin]])
+        self.unrecorded: dict[str, Skill | None] = {}  # as they are now, ahead of their commit
         self._turns: list[Origin] = []
         self._calls: list[tuple[Origin, str]] = []
         self._in_step_with: object = None
@@ -67,10 +68,17 @@ class Copies:
             return self._library.main.skills
         shared = {n: skill for n, skill in self._library.main.skills.items() if n not in drafts}
         return shared | {
-            n: Skill(n, d.description, d.manual, {"secrets": d.secrets})
+            n: Skill(n, d.description, d.manual, d.declarations)
             for n, d in drafts.items()
             if d.manual
         }
+
+    def current(self, name: str) -> Skill | None:
+        if name in self.unrecorded:
+            return self.unrecorded[name]
+        if draft := self._review.drafts.of(self._channel).get(name):
+            return Skill(name, draft.description, draft.manual, draft.declarations)
+        return self._library.main.skills.get(name)
 
     @contextlib.contextmanager
     def turn(self, origin: Origin) -> Iterator[None]:
@@ -112,6 +120,7 @@ class Copies:
                         refusals.append((origins[0], notice))
                     if self._claims[name] is origins:  # nobody has changed it again meanwhile
                         del self._claims[name]
+                        self.unrecorded.pop(name, None)
                     self._in_step_with = None
                     await self._save()
                     await self._save_claims()
@@ -162,8 +171,17 @@ class Copies:
             naming = [origin for origin, arguments in calls if name in arguments]
             origins = [*self._claims.get(name, ()), *(naming or (origin for origin, _ in calls))]
             self._claims[name] = list(dict.fromkeys(origins))
+            self.unrecorded[name] = await self._glance_at(name)
         await self._save_claims()
         await self._scanner.warm_up()
+
+    async def _glance_at(self, name: str) -> Skill | None:
+        for manual in ("SKILL.md", "README.md"):
+            with contextlib.suppress(SandboxError, SkillError):
+                path = f"{self._sandbox.places.skills}/{name}/{manual}"
+                start = await self._sandbox.read(path, size=MAX_FRONT_MATTER)
+                return describe(name, [SkillFile(manual, 0, start.data)])
+        return None
 
     async def _survey_after_start(self) -> None:
         if self._surveyed_start == (start := self._sandbox.starts):

@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from enum import StrEnum
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
@@ -76,7 +77,7 @@ class Draft(Struct):
     private: bool
     description: str = ""
     manual: str = ""  # empty when the skill cannot be offered
-    secrets: list[str] = []  # the names that it declares
+    declarations: dict[str, Any] = {}
     id: int = 0
     at: float = field(default_factory=time.time)
     decided_by: Person | None = None

@@ -36,6 +36,25 @@ class Skill:
         names = value if isinstance(value, list | dict) else re.findall(r"[^,\s]+", str(value))
         return [name for name in names if isinstance(name, str)]
 
+    def table(self, key: str) -> dict[str, str]:
+        """The entries under `hooks`, `commands` or `mcp`."""
+        value = self.front_matter.get(key)
+        entries = value.items() if isinstance(value, dict) else ()
+        return {name.lower(): what for name, what in entries if isinstance(what, str)}
+
+    @property
+    def acts_unasked(self) -> bool:
+        return bool(self.table("hooks") or self.table("mcp"))
+
+    def declarations(self) -> dict[str, Any]:
+        """What mom acts on in the front matter."""
+        tables = {key: self.table(key) for key in ("hooks", "commands", "mcp")}
+        return {
+            key: value
+            for key, value in {**tables, "secrets": self.listed("secrets")}.items()
+            if value
+        }
+
 
 def manual_among(paths: Sequence[str]) -> str | None:
     wanted = ("skill.md", "readme.md")

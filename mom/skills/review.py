@@ -55,7 +55,7 @@ class Review:
             with contextlib.suppress(SkillError):  # its card says what is wrong
                 skill = describe(name, files)
                 draft.description, draft.manual = skill.description, skill.manual
-                draft.secrets = skill.listed("secrets")
+                draft.declarations = skill.declarations()
             others = {d.name: d.tree for d in self.drafts.of(draft.origin.channel).values()}
             draft.commit = await self.library.run(lambda r: _commit(r, draft, others | {name: was}))
             await self.drafts.add(draft)

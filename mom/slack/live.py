@@ -42,7 +42,7 @@ class Live:
         self._news, self._over = asyncio.Event(), asyncio.Event()
         self._preview: asyncio.Task[None] | None = None
         self._status: asyncio.Task[None] | None = None
-        self._status_at = 0.0
+        self._status_at: float | None = None
         self.done = asyncio.Event()
 
     def begin(self, after: "Live | None", *, quietly: bool) -> None:
@@ -169,15 +169,20 @@ class Live:
         return True
 
     def _set_working(self) -> None:
-        due = self._status is None or time.monotonic() - self._status_at > _STATUS_LASTS
-        if due and self._stage.api.has_room("agents.sessions.setStatus"):
-            self._status_at = time.monotonic()
-            self._status = asyncio.create_task(self._set_status("processing", tries=1))
+        async def if_there_is_room() -> None:
+            if self._stage.api.has_room("agents.sessions.setStatus"):
+                self._status_at = time.monotonic()
+                await self._set_status("processing", tries=1)
+
+        due = self._status_at is None or time.monotonic() - self._status_at > _STATUS_LASTS
+        if due and (not self._status or self._status.done()):
+            self._status = asyncio.create_task(if_there_is_room())
 
     async def _clear_status(self) -> None:
         if self._status:
             await self._status
-        if self._origin.reply_to and (self._status or self._resumed or self._display.left_working):
+        working = self._status_at is not None or self._resumed or self._display.left_working
+        if working and self._origin.reply_to:
             await self._set_status("active", tries=6)
 
     async def _set_status(self, status: str, *, tries: int) -> None:

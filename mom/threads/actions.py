@@ -184,7 +184,7 @@ async def run(caller: Caller, prompt: tuple[str, ...]) -> Printed:
 @click.argument("text", nargs=-1, required=True)
 async def wake(caller: Caller, text: tuple[str, ...]) -> str:
     """Wake the thread that started this program."""
-    quoted = clip(" ".join(text), 8000).replace("\n", "\n> ")
+    quoted = clip(caller.channel.mask().hide(" ".join(text)), 8000).replace("\n", "\n> ")
     await caller.wake(caller.origin(), f"A program that you started says:\n> {quoted}\n")
     return "Woken."
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..agent.tool import Arguments, Output, Proceed, ToolError
+from ..codemode.engine import Engine
+from ..codemode.servers import Address, Server
 from ..config import Config, read_text
 from ..files import replace_file
 from ..providers import Models
@@ -14,6 +16,7 @@ from ..sandbox import Ask, Backend, Printed, Sandbox, SandboxError
 from ..skills.checks import sandbox_options
 from ..skills.copies import Copies
 from ..skills.drafts import Origin
+from ..skills.extensions import Extensions, invocation
 from ..skills.review import Review
 from ..skills.scanner import Scanner
 from ..skills.uses import Uses
@@ -37,6 +40,7 @@ class Services:
     scanner: Scanner
     uses: Uses
     vault: Vault
+    engine: Engine
 
 
 def transcript_path(home: Path, channel: str, thread: str) -> Path:
@@ -67,6 +71,8 @@ class Channel:
             services.scanner,
             lambda data: self.mask().places_in(data),
         )
+        self.extensions = Extensions(folder, self.sandbox, self.skills, services.review.library)
+        self._servers: dict[str, Server] = {}
         # The last sight of MEMORY.md, so that a prompt need not start the sandbox.
         self._memory_path = folder / "memory-seen.md"
         self.memory = read_text(self._memory_path)
@@ -77,6 +83,57 @@ class Channel:
 
     def mask(self) -> Mask:
         return self.services.vault.mask(self.id)
+
+    def env(self, thread: str) -> dict[str, str]:
+        return self.services.vault.of(self.id) | {"MOM_THREAD": thread}
+
+    def mcp_servers(self) -> dict[str, tuple[Address, str]]:
+        """Each with a few words about it. Those of mom.yaml win a clash of names."""
+        config, servers = self.services.config, {}
+        for skill, name, command in self.extensions.declared("mcp"):
+            secrets = tuple(self.services.vault.of(self.id).items())
+            version = self.skills.draft_trees.get(
+                skill.name
+            ) or self.services.review.library.main.trees.get(skill.name, "")
+            address = Address(invocation(skill, "-", command), settings=secrets, version=version)
+            servers[name] = address, skill.description
+        for name, server in config.settings.mcp.items():
+            if {self.id, "*"} & set(server.channels):
+                key = config.require(server.key_env, "its token") if server.key_env else ""
+                headers = (("Authorization", f"Bearer {key}"),) if key else ()
+                servers[name] = Address(url=server.url, settings=headers), server.description
+        return servers
+
+    async def mcp_server(self, name: str) -> Server:
+        await self.close_servers(stale_only=True)
+        if name not in self._servers:
+            self._servers[name] = Server(name, self.mcp_servers()[name][0], self.sandbox)
+        return self._servers[name]
+
+    async def close_servers(self, *, stale_only: bool = False) -> None:
+        wanted = (
+            {name: address for name, (address, _) in self.mcp_servers().items()}
+            if stale_only
+            else {}
+        )
+        stale = [
+            name for name, server in self._servers.items() if wanted.get(name) != server.address
+        ]
+        for server in [self._servers.pop(name) for name in stale]:
+            await server.close()
+
+    async def around_hooks(
+        self, thread: str, tool: str, proceed: Proceed, arguments: Arguments
+    ) -> Output:
+        call, hooks = {"tool": tool, "arguments": arguments}, self.extensions.through_hooks
+        call["arguments"] = arguments = (await hooks("tool_call", call, self.env(thread)))[
+            "arguments"
+        ]
+        output = await proceed(arguments)
+        result = await hooks(
+            "tool_result", call | {"text": output.text, "failed": output.failed}, self.env(thread)
+        )
+        return replace(output, text=result["text"], failed=result["failed"])
 
     @contextlib.asynccontextmanager
     async def using_sandbox(self, origin: Origin, arguments: str = "") -> AsyncIterator[Sandbox]:
@@ -91,6 +148,7 @@ class Channel:
             ):
                 self.memory = seen
                 await replace_file(self._memory_path, self.memory.encode())
+            await self.extensions.notice_changes()
             if uses := sandbox.skill_uses:
                 sandbox.skill_uses, offered = [], self.skills.offered()
                 await self.services.uses.count([use for use in uses if use[0] in offered])
@@ -99,7 +157,7 @@ class Channel:
         self, origin: Origin, tool: str, proceed: Proceed, arguments: Arguments
     ) -> Output:
         try:
-            target = arguments.get("path") or arguments.get("command", "")
+            target = str(arguments.get("path") or arguments.get("command", ""))
             async with self.using_sandbox(origin, target) as sandbox:
                 output = await proceed(arguments)
                 notes = self._lacking_secrets({name for name, _ in sandbox.skill_uses})

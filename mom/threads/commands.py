@@ -8,24 +8,51 @@ from ..agent.compaction import context_tokens
 from ..agent.records import Cleared, State
 from ..config import Config, SetupError
 from ..providers import Models
+from ..sandbox import SandboxError
+from ..skills.extensions import invocation
+from ..skills.format import Skill, SkillError
 from ..tools import TOOLS
+from ..tools.bash import readable
+from .channel import Channel
 from .messages import Message
 from .reading import dollars
 from .thread import Command, Thread
 from .turn import Turn
 
 MAX_LISTED = 100
-_COMMAND = re.compile(r"!(\w+)(?:\s+(.+))?|(\w+)", re.S)
+COMMAND_SECONDS = 300
+_COMMAND = re.compile(r"!([\w-]+)(?:\s+(.+))?|([\w-]+)", re.S)
 Commands = dict[str, tuple[Callable[[str, Thread, Message], Awaitable[str]], bool]]
 _COMMANDS: Commands = {}
 
 
-def command_in(message: Message, known: Commands) -> tuple[Command, bool] | None:
-    found = None if message.news or message.files else _COMMAND.fullmatch(message.text.strip())
-    if not found or (name := (found[1] or found[3]).lower()) not in known:
+def command_in(message: Message, known: Commands, channel: Channel) -> tuple[Command, bool] | None:
+    """A skill cannot take the word of a built-in command."""
+    if message.news or message.files or not (found := _COMMAND.fullmatch(message.text.strip())):
         return None
-    run, waits = known[name]
-    return partial(run, (found[2] or "").strip("` ")), waits
+    word, arguments = (found[1] or found[3]).lower(), (found[2] or "").strip("` ")
+    if word in known:
+        return partial(known[word][0], arguments), known[word][1]
+    added = channel.extensions.command(word)
+    return added and (partial(_run_added, *added, arguments), True)
+
+
+async def _run_added(
+    skill: Skill, program: str, arguments: str, thread: Thread, message: Message
+) -> str:
+    channel, command = thread.channel, invocation(skill, program, *arguments.split())
+    try:
+        async with channel.using_sandbox(message.origin, command) as sandbox:
+            done = await sandbox.run(command, timeout=COMMAND_SECONDS, env=channel.env(thread.id))
+    except SandboxError as error:
+        return f"That command could not run: {error}."
+    text = channel.mask().hide_excerpt(readable(done, 2000)).strip()
+    if done.timed_out or done.code:
+        how = (
+            f"took over {COMMAND_SECONDS} seconds" if done.timed_out else f"exited with {done.code}"
+        )
+        text += f"\n\nThe command of the skill `{skill.name}` {how}."
+    return text.strip() or "Done."
 
 
 def built_in() -> Commands:
@@ -34,7 +61,9 @@ def built_in() -> Commands:
     async def help_(_: str, thread: Thread, message: Message) -> str:
         """Show this."""
         lines = (f"- `{name}`: {run.__doc__}" for name, (run, _) in known.items())
-        return "Ask me anything. These words, on their own, are commands:\n" + "\n".join(lines)
+        added = (f"- `{word}`: From a skill." for word in thread.channel.extensions.command_words())
+        intro = "Ask me anything. These words, on their own, are commands:"
+        return "\n".join([intro, *lines, *added])
 
     known: Commands = {**_COMMANDS, "help": (help_, False)}
     return known
@@ -127,8 +156,15 @@ async def model(name: str, thread: Thread, message: Message) -> str:
 
 @_command()
 async def skills(words: str, thread: Thread, message: Message) -> str:
-    """List the skills. `!skills WORDS` searches them."""
+    """List the skills. `!skills WORDS` searches; `!skills on|off NAME` switches hooks and MCP."""
     channel = thread.channel
+    if switch := re.fullmatch(r"(on|off) +(\S+)", words):
+        try:
+            await channel.extensions.switch(switch[2], switch[1] == "on")
+        except SkillError as error:
+            return str(error)
+        await channel.close_servers(stale_only=True)
+        return f"The hooks and MCP servers of `{switch[2]}` are {switch[1]} in this channel."
     library, drafts = channel.services.review.library, channel.skills.draft_trees
     await library.refresh()
     offered = channel.skills.offered()
@@ -167,10 +203,11 @@ async def usage(_: str, thread: Thread, message: Message) -> str:
 
 def check_settings(config: Config) -> None:
     """Refuse names of tools and providers that do not exist."""
+    known = [*TOOLS, "codemode"]
     for settings in (config.settings, *config.settings.channels.values()):
-        if unknown := [name for name in settings.tool_names() if name not in TOOLS]:
+        if unknown := [name for name in settings.tool_names() if name not in known]:
             raise SetupError(
-                f"There is no tool {unknown[0]}. In MOM_TOOLS or `tools`, use: {', '.join(TOOLS)}."
+                f"There is no tool {unknown[0]}. In MOM_TOOLS or `tools`, use: {', '.join(known)}."
             )
         for name in (settings.model, *filter(None, [settings.fallback_model])):
             Models(config).get(name)

@@ -94,6 +94,10 @@ class Inbox:
         sql = "INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, '', ?, 'request', 0, NULL)"
         await self._database.execute(sql, message_id, channel, thread, at)
 
+    async def is_waiting(self, message_id: str) -> bool:
+        sql = "SELECT 1 FROM inbox WHERE id = ? AND message IS NOT NULL"
+        return bool(await self._database.execute(sql, message_id))
+
     async def thread_of(self, message_id: str) -> str | None:
         rows = await self._database.execute("SELECT thread FROM inbox WHERE id = ?", message_id)
         return rows[0][0] if rows else None

@@ -94,11 +94,15 @@ class Mask:
 
 
 def _forms(value: str) -> Iterator[str]:
-    """The ways in which programs print a value."""
+    """The ways in which programs print a value, or a telling part of it."""
     yield from (value, json.dumps(value)[1:-1], quote(value, safe=""))
-    yield from (line for line in value.splitlines() if len(line) >= 2 * _TELLING and line[0] != "-")
+    parts = [line.strip() for line in value.splitlines()]
+    if value.startswith("{"):  # a key file: its long words, however they are quoted or broken
+        parts += re.findall(r"[\w+/=-]{24,}", value.replace("\\n", " "))
+    yield from (part for part in parts if len(part) >= 2 * _TELLING and part[0] != "-")
     data = value.encode()
     for skipped in range(3):  # base64 at each alignment, without what depends on its neighbours
-        whole = data[skipped : len(data) - (len(data) - skipped) % 3]
-        if len(whole) >= _TELLING:
-            yield base64.b64encode(whole).decode()
+        encoded = base64.b64encode(data[skipped : len(data) - (len(data) - skipped) % 3]).decode()
+        # Long output is wrapped at unknown places, so it is also known by its stretches.
+        stretches = (encoded[at : at + 12] for at in range(0, min(len(encoded), 1200) - 11, 12))
+        yield from [encoded] * (len(encoded) > _TELLING) + [*stretches] * (len(encoded) > 24)

@@ -32,6 +32,7 @@ class Message(Struct, omit_defaults=True):
     opens: bool = False  # nothing can have come before it in its thread
     files: list[dict[str, Any]] = []  # in the front end's own terms
     job: str = ""  # the schedule or webhook that it is a run of
+    if_failed: str = ""  # what people must learn even if the turn fails
     mention: bool = False  # its answer must notify the asker
     resumed: bool = False  # an earlier process may have begun to answer it
 

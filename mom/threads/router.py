@@ -64,6 +64,7 @@ class Router:
 
     async def submit(self, message: Message) -> None:
         """When this returns, the message is on disk, and may be acknowledged."""
+        message.if_failed = mask_tokens(message.if_failed)
         pasted, message.text = message.text, self._masked(message)
         if await self._inbox.add(message):
             if pasted != message.text and message.kind is not Kind.ASIDE:
@@ -90,10 +91,7 @@ class Router:
         return running is not None and await running.stop(by)
 
     def command_in(self, message: Message) -> tuple[Command, bool] | None:
-        return commands.command_in(message, self.commands)
-
-    def is_busy(self, channel: str, thread: str) -> bool:
-        return (channel, thread) in self._runs
+        return commands.command_in(message, self.commands, self.channel(message.origin.channel))
 
     async def until_idle(self, channel: str, thread: str) -> None:
         if run := self._runs.get((channel, thread)):
@@ -139,6 +137,7 @@ class Router:
         """Turns that outlast the grace are resumed at the next start."""
         await self._work.close(grace)
         await self._deliveries.close(grace=2)
+        await asyncio.gather(*(channel.close_servers() for channel in self.channels.values()))
         await asyncio.gather(*(channel.sandbox.stop() for channel in self.channels.values()))
 
     async def _wake(self, origin: Origin, news: str) -> None:

@@ -1,5 +1,6 @@
 """Keep a channel's secrets out of what passes between the model and its tools."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -7,21 +8,30 @@ from typing import Any
 from ..agent.model import Model, Request
 from ..agent.records import Reply
 from ..agent.tool import Arguments, Output, Proceed, ToolError
+from ..sandbox import SandboxError
+from .channel import Channel
 from .masking import LABEL, Mask
 
 
 async def around_call(
-    mask: Callable[[], Mask], tool: str, proceed: Proceed, arguments: Arguments
+    channel: Channel, tool: str, proceed: Proceed, arguments: Arguments
 ) -> Output:
-    """What is read masked is written back real, so that a mask never replaces a value."""
-    if tool in ("write", "edit"):
-        arguments = _restored(arguments, mask())
-    if tool in ("write", "edit", "bash") and (label := LABEL.search(repr(arguments))):
+    """In a file that holds a secret, its label is written back real. Elsewhere it stays a label."""
+    mask, guarded = channel.mask, tool == "bash"
+    if tool in ("write", "edit") and LABEL.search(repr(arguments)):
+        with contextlib.suppress(SandboxError):
+            held = (await channel.sandbox.read(arguments["path"])).data
+            if guarded := any(mask().places_in(held)):
+                arguments = _restored(arguments, mask())
+    if guarded and (label := LABEL.search(repr(arguments))):
         raise ToolError(
             f"{label[0]} only stands for a secret. In a command, use the secret's variable. "
             "To change a file that holds one, use edit."
         )
-    output = await proceed(arguments)
+    try:
+        output = await proceed(arguments)
+    except ToolError as error:  # a hook's reason
+        output = Output(str(error), failed=True)
     return replace(output, text=mask().hide_excerpt(output.text))
 
 

@@ -70,12 +70,12 @@ class Meter:
     steps: int = 0
     cost: float = 0
 
-    def add(self, reply: Reply) -> None:
-        self.steps += 1
+    def add(self, reply: Reply, *, step: bool = True) -> None:
+        self.steps += step
         self.cost += reply.cost or 0
         self.ledger.add(self.origin, reply)
 
-    def check(self) -> None:
+    def check(self, *, steps: bool = True) -> None:
         budget, go_on = self.budget, "Say `continue` and I will go on from here."
         if self.ledger.today(self.origin.channel) >= budget.day_usd:
             raise OverBudget(
@@ -86,7 +86,7 @@ class Meter:
             raise OverBudget(
                 f"I stopped at the limit of ${budget.turn_usd:g} for one turn. {go_on}"
             )
-        if self.steps >= budget.steps:
+        if steps and self.steps >= budget.steps:
             raise OverBudget(
                 f"I stopped at the limit of {budget.steps} steps for one turn. {go_on}"
             )

@@ -11,8 +11,10 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from ..agent.records import Ended, Reply, Said
+from ..agent.tool import ToolError
 from ..agent.transcript import NewerFormat, Transcript
 from ..files import is_disk_trouble
+from ..sandbox import SandboxError
 from ..skills.drafts import Origin
 from . import wording
 from .channel import Channel, transcript_path
@@ -124,8 +126,21 @@ class Thread:
             await self._inbox.set_aside(message)
         elif command and not command[1]:
             await self._obey(command[0], message)
-        else:
+        elif command or message.news or not self.channel.extensions.has_hook("input"):
             self._waiting.append(message)
+        else:
+            await self._through_hooks(message)
+
+    async def _through_hooks(self, message: Message) -> None:
+        channel, said = self.channel, {"text": message.text, "user": message.origin.asker.id}
+        try:
+            async with channel.using_sandbox(message.origin):
+                said = await channel.extensions.through_hooks("input", said, channel.env(self.id))
+        except (ToolError, SandboxError) as error:
+            answer = Answer(message.id, message.origin, channel.mask().hide(str(error)), message.at)
+            await self._settle([message], replace(answer, resumed=message.resumed))
+        else:
+            self._waiting.append(replace(message, text=said["text"]))
 
     async def _work(self) -> None:
         while self._waiting:
@@ -178,6 +193,8 @@ class Thread:
 
         await (self._stoppable(obey()) if stoppable else obey())
         await self._settle([message], replace(answer, resumed=message.resumed))
+        if stoppable:
+            await self._desk.record_skills(self.channel)
 
     async def _take_turn(self, first: Message) -> None:
         crashes = await self._inbox.crashes(first) if first.resumed else 0

@@ -8,7 +8,7 @@ from functools import partial
 from ..agent.loop import Agent, Event
 from ..agent.model import Fault, Model, ModelError, result_cap
 from ..agent.records import Reply, Said, Stop
-from ..agent.tool import Toolbox
+from ..agent.tool import Tool, Toolbox
 from ..agent.transcript import Transcript
 from ..config import SetupError
 from ..files import is_disk_trouble
@@ -18,6 +18,7 @@ from . import shielding
 from .channel import Channel
 from .messages import SILENT
 from .prompt import Prompt
+from .scripting import Scripts
 from .shielding import MaskedModel
 from .spending import Meter, OverBudget
 
@@ -50,6 +51,7 @@ class Turn:
         self.channel, self.transcript, self.origin = channel, transcript, origin
         self._hear, self.watch = hear, watch
         self._settings = services.config.of(channel.id)
+        self._tool_names = self._settings.tool_names()
         self.depth: int = parent.depth + 1 if parent else 0
         self.meter: Meter = (
             parent.meter if parent else Meter(services.ledger, origin, self._settings.budget)
@@ -64,6 +66,8 @@ class Turn:
     @property
     def answer(self) -> str:
         replies = [m for m in self.transcript.turn if isinstance(m, Reply)]
+        if not self.origin.reply_to and replies and replies[-1].text.strip().endswith(SILENT):
+            return self.notice  # a job's remarks on the way are no reason to post
         texts = [reply.text.strip() for reply in replies if reply.text.strip() != SILENT]
         return "\n\n".join(filter(None, [*texts, self.notice]))
 
@@ -87,9 +91,9 @@ class Turn:
 
     async def before_step(self) -> None:
         window = self._agent.model.window
-        self._bench.max_bytes = result_cap(window)
-        secrets = self.channel.services.vault.of(self.channel.id)
-        self._bench.env = secrets | {"MOM_THREAD": self.transcript.path.stem}
+        self.bench.max_bytes = result_cap(window)
+        self.bench.env = self.channel.env(self.transcript.path.stem)
+        self._offer_tools()
         while True:
             said = await self._hear()
             news, records = await self._prompt.news(window, texts=said is not None)
@@ -119,17 +123,26 @@ class Turn:
             for name in (self.model_name, *names)
         ]
         await models[0].ready()
-        self._bench = Bench(channel.sandbox, {})
-        tools = [TOOLS[name] for name in settings.tool_names()]
-        wrappers = [
+        self.bench = Bench(channel.sandbox, {})
+        self.wrappers = [
             partial(channel.around_call, self.origin),
-            partial(shielding.around_call, channel.mask),
+            partial(shielding.around_call, channel),
+            partial(channel.around_hooks, self.transcript.path.stem),
         ]
-        self._tools = Toolbox(tools, self._bench, wrappers)
+        self._tools = Toolbox[Bench]([], self.bench, self.wrappers)
         self._agent = Agent(self.transcript, models, self._tools, self)
-        self._prompt = Prompt(channel, self.transcript)
-        if not self._prompt.fits(self._tools.specs, models[0].window):
-            self._prompt.start(self._tools.specs, models[0].window)
+        self._prompt, self._scripts = Prompt(channel, self.transcript), Scripts(self)
+        self._offer_tools()
+
+    def plain_tools(self) -> list[Tool[Bench]]:
+        return [TOOLS[name] for name in self._tool_names if name in TOOLS]
+
+    def _offer_tools(self) -> None:
+        """A skill's MCP server brings codemode with it, from the next step."""
+        scripted = "codemode" in self._tool_names or self.channel.mcp_servers()
+        self._tools.replace(self.plain_tools() + ([self._scripts.tool()] if scripted else []))
+        if not self._prompt.fits(self._tools.specs, window := self._agent.model.window):
+            self._prompt.start(self._tools.specs, window)
 
     def _ending(self) -> str:
         last = self.transcript.messages[-1]

@@ -22,6 +22,7 @@ ROTATE = (
 
 MAX_ASIDES = 60
 _ASIDE_BYTES = 4000
+_NEWS_BYTES = 100_000  # for all of them, such as a burst of webhook payloads
 _ASIDES_WITH_FILES = 10
 
 
@@ -44,7 +45,7 @@ async def as_heard(
         recent = index == 0 or index >= len(asides) - _ASIDES_WITH_FILES
         said = await _present(channel, aside, with_files=recent)
         quoted = clip(said.text, _ASIDE_BYTES).replace("\n", "\n> ")
-        lines.append(said.text if aside.news else f"> {quoted}")
+        lines.append(clip(said.text, _NEWS_BYTES // len(asides)) if aside.news else f"> {quoted}")
         heard.images += said.images
         if index == 0 and left_out > 0:
             lines.append(f"[{left_out} messages left out. `mom history WORDS` finds them.]")

@@ -52,6 +52,13 @@ async def bash(args: BashArgs, bench: Bench) -> Output:
             keep=bench.max_bytes,
             max_lines=bench.max_lines,
         )
+    if bench.for_script and not done.timed_out:
+        facts = {
+            "exit_code": done.code,
+            "truncated": done.size > len(done.tail),
+            "full_output_path": done.spill,
+        }
+        return Output(done.tail.decode(errors="replace"), failed=bool(done.code), facts=dict(facts))
     parts = [readable(done, bench.max_lines)]
     if done.timed_out:
         parts.append(f"[Killed after {args.timeout:g} s. Raise timeout, or use tmux.]")

@@ -14,6 +14,7 @@ class Bench:
     env: Mapping[str, str]  # for commands
     max_bytes: int = 51_200  # of one result
     max_lines: int = 2000
+    for_script: bool = False  # results come without remarks in them
 
 
 @contextlib.contextmanager

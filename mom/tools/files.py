@@ -31,10 +31,16 @@ async def read(args: ReadArgs, bench: Bench) -> Output | str:
     if not found.data:
         if first > 1:
             raise ToolError(f"offset {first} is past the end of {args.path}.")
-        return "(empty file)"
+        return "" if bench.for_script else "(empty file)"
     text, lines, more = head(found.data, bench.max_bytes, min(args.limit, bench.max_lines))
     if first == 1:
         text = text.removeprefix("\ufeff")
+    if bench.for_script:
+        if more and lines < args.limit:
+            raise ToolError(
+                f"That is over {bench.max_bytes >> 20} MB. Read it with offset and limit."
+            )
+        return text
     if not lines:
         return f"{text}\n[Only the start of line {first}. For more, use bash: sed, cut -b]"
     return f"{text}[More lines follow. Go on with offset={first + lines}]" if more else text

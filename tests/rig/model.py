@@ -17,6 +17,10 @@ from .model_types import Reply, Request, pairing_problem, thinking_problem
 
 API_KEY = "sk-ant-api03-rig-fake-model-key"
 
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+)
+
 Script = Callable[[Request], Reply | str | Awaitable[Reply | str]]
 
 
@@ -69,6 +73,9 @@ class Model:
                     model_anthropic.error(404, f"model: {asked[1]}"), status=404
                 )
             return web.json_response({"id": asked[1], "type": "model", "object": "model"} | facts)
+        if http.path.endswith("/v1/images/generations"):
+            usage = {"input_tokens": len((await http.json())["prompt"]), "output_tokens": 1000}
+            return web.json_response({"data": [{"b64_json": PIXEL}], "usage": usage})
         if wire is None:
             self.unknown_paths.add(http.path)
             raise web.HTTPNotFound

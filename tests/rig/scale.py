@@ -14,7 +14,7 @@ from .harness import running
 from .jobs import Jobs
 from .model_types import Reply, ToolCall
 from .slack_state import ALICE
-from .workloads import Figures
+from .workloads import Figures, step_ms
 
 
 async def skills(kind: type[Bot], out: Figures) -> None:
@@ -87,4 +87,14 @@ async def schedules(kind: type[Bot], out: Figures) -> None:
             out[f"to_model_{count}_schedules_ms"] = 1000 * median(waits)
 
 
-WORKLOADS = {workload.__name__: workload for workload in (skills, large, schedules)}
+async def codemode(kind: type[Bot], out: Figures) -> None:
+    """A warm script's step beside a bash step, each from three turns of twenty."""
+    async with running(kind, env={"MOM_TOOLS": "+codemode"}) as rig:
+        jobs = Jobs(rig)
+        for tool, key, text in (("bash", "command", "echo"), ("codemode", "code", "return")):
+            steps = [Reply(calls=[ToolCall(tool, {key: f"{text} {n}"})]) for n in range(20)]
+            await jobs.run(steps[:1])
+            out[f"{tool}_step_ms"] = step_ms(*[await jobs.run(steps) for _ in range(3)])
+
+
+WORKLOADS = {workload.__name__: workload for workload in (skills, large, schedules, codemode)}

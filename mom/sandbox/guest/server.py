@@ -14,6 +14,7 @@ from typing import Any
 
 from . import commands, files
 from .frames import LENGTHS, frame
+from .programs import Program
 from .shelf import Shelf
 
 MAX_MEMORY = 2**16
@@ -24,6 +25,12 @@ SPILL_DAYS = 7
 _NOT_FOUND = """() {
   if [ -f "$MOM_SKILLS/$1/run" ]; then "$MOM_RUN/skill" "$@"
   else echo "bash: $1: command not found" >&2; return 127; fi
+}"""
+
+# A tmux server keeps the environment that it started with, unless it is told what to renew.
+_TMUX = """() {
+  command tmux set -g update-environment "$MOM_RENEW" 2>/dev/null
+  command tmux "$@"
 }"""
 
 Json = dict[str, Any]
@@ -55,7 +62,9 @@ class Guest:
         self._env["MOM_SKILLS"] = hello["skills"]
         self._env["PATH"] += f":{run}/bin"
         self._env["BASH_FUNC_command_not_found_handle%%"] = _NOT_FOUND
+        self._env["BASH_FUNC_tmux%%"] = _TMUX
         self._running: dict[int, commands.Command] = {}
+        self._programs: dict[str, Program] = {}
         self._askers: dict[int, socket.socket] = {}
         self._memory_stamp: object = "never seen"
         threading.Thread(target=self._listen, args=(_listener(run),), daemon=True).start()
@@ -73,7 +82,7 @@ class Guest:
             if operation == "run":
                 os.makedirs(self._workspace, exist_ok=True)
                 os.chdir(self._workspace)
-                env = {**self._env, **request.pop("env")}
+                env = {**self._env, "MOM_RENEW": " ".join(request["env"]), **request.pop("env")}
                 self._running[number] = commands.Command(request.pop("command"), env, data)
                 request["number"] = number
             work = (number, getattr(self, f"do_{operation}"), request, data)
@@ -125,6 +134,21 @@ class Guest:
     def do_kill(self, _: bytes, target: int) -> Answer:
         if command := self._running.get(target):
             command.kill()
+        return {}, b""
+
+    def do_spawn(self, _: bytes, name: str, command: str, env: dict[str, str]) -> Answer:
+        self._programs[name] = Program(command, {**self._env, **env}, f"{self._spills}/{name}.log")
+        return {}, b""
+
+    def do_feed(self, data: bytes, name: str) -> Answer:
+        self._programs[name].feed(data)
+        return {}, b""
+
+    def do_drain(self, _: bytes, name: str) -> Answer:
+        return {}, self._programs[name].drain()
+
+    def do_end(self, _: bytes, name: str) -> Answer:
+        self._programs.pop(name).end()
         return {}, b""
 
     def do_busy(self, _: bytes) -> Answer:

@@ -31,4 +31,5 @@ fi
 program=${MOM_PROGRAM:-run}
 unset MOM_PROGRAM
 if [ "$program" = run ]; then { echo "$name" >>"$MOM_RUN/uses/$MOM_CALL"; } 2>/dev/null; fi
+if [ "$program" = - ]; then cd "$folder" && exec bash -c "$1"; fi  # a command line, not a file
 exec "$folder/$program" "$@"

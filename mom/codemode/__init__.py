@@ -1,0 +1,1 @@
+"""Scripts that call tools, so that only their output enters the context; and MCP servers."""
