@@ -74,7 +74,9 @@ class Containers:
         for kept in _KEPT:
             (folder / kept).mkdir(parents=True, exist_ok=True)
         recipe = await self._recipe(folder, options)
-        stamp = digest(repr((recipe, _GATE, GUEST_ARGUMENTS)).encode())
+        # Engines cannot cap a folder, so this caps each file. `--ulimit` would drop their defaults.
+        command = (f"--fsize={options.disk_mb << 20}", "python3", *GUEST_ARGUMENTS)
+        stamp = digest(repr((recipe, command, _GATE)).encode())
         found = await self._inspect(name)
         if any(each["State"]["Running"] for each in found.values()):  # mom was killed
             await self._engine("stop", "-t", "0", *found)
@@ -82,7 +84,7 @@ class Containers:
         if stamps != [stamp] * (2 if options.network else 1):
             if name in found:  # the settings have changed, and the installs must outlast that
                 await self._engine("commit", name, _saved(name), patience=_SLOW)
-            await self._create(name, recipe, stamp, gate=options.network)
+            await self._create(name, recipe, command, stamp, gate=options.network)
         if options.network:
             await self._open_gate(folder, (*options.open_ranges, *outside.mirrors))
         # The guest is the container's command, so all that it started ends with it.
@@ -128,23 +130,24 @@ class Containers:
         }
         joined = f"container:{_gate(name_of(folder))}" if options.network else "none"
         return [
-            *("--interactive", "--init", "--entrypoint=python3", f"--network={joined}"),
+            *("--interactive", "--init", "--entrypoint=prlimit", f"--network={joined}"),
             *_CONFINED,
             *(f"--cap-add={capability}" for capability in CAPABILITIES),
             *_mounts(folder),
             *("--tmpfs=/run:exec,mode=755,size=64m", "--tmpfs=/tmp:exec,mode=1777,size=1g"),
             *(flag for limit in await self.limits() for flag in limits[limit]),
-            f"--ulimit=fsize={options.disk_mb << 20}",  # for one file: engines cannot cap a folder
         ]
 
-    async def _create(self, name: str, recipe: list[str], stamp: str, *, gate: bool) -> None:
+    async def _create(
+        self, name: str, recipe: list[str], command: tuple[str, ...], stamp: str, *, gate: bool
+    ) -> None:
         image = await self._image()
         await self._discard(name)
         create = ("create", f"--label={_RECIPE}={stamp}")
         if gate:
             await self._engine(*create, f"--name={_gate(name)}", *_GATE, image, "infinity")
         image = _saved(name) if await self._has(_saved(name)) else image
-        await self._engine(*create, f"--name={name}", *recipe, image, *GUEST_ARGUMENTS)
+        await self._engine(*create, f"--name={name}", *recipe, image, *command)
 
     async def _open_gate(self, folder: Path, opened: tuple[str, ...]) -> None:
         gate = _gate(name_of(folder))
