@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from .background import Background
 from .codemode.engine import Engine
-from .config import Config
+from .config import Config, SetupError
 from .database import Database
-from .providers import Models
+from .providers import Models, RemoteModel
 from .sandbox import Backend
 from .sandbox.choice import Site, choose
 from .skills.checks import Checker
@@ -107,7 +107,7 @@ async def serve(config: Config) -> None:
         stack.push_async_callback(upkeep.close)
         from .slack import SlackFront
 
-        upkeep.start(models.get(config.settings.model).ready())  # the slowest part of starting
+        upkeep.start(_load(models.get(config.settings.model)))  # the slowest part of starting
         services, database = await stack.enter_async_context(_services(config, models))
         router, fronts, console = _route(services)
         slack = fronts.slack = await stack.enter_async_context(
@@ -144,9 +144,16 @@ async def _add_jobs(
     await webhooks.open()
     stack.push_async_callback(webhooks.close)
     if address:
-        listening = listener.listening(address, webhooks.routes(), slack.is_connected, MAX_BODY)
+        listening = listener.listening(
+            address, webhooks.routes(), router, slack.is_connected, MAX_BODY
+        )
         await stack.enter_async_context(listening)
     return clock
+
+
+async def _load(model: RemoteModel) -> None:
+    with contextlib.suppress(SetupError):  # `_check` reports it
+        await model.ready()
 
 
 async def _check(services: Services) -> None:

@@ -18,10 +18,10 @@ from msgspec import inspect as types
 
 _PACKAGE = Path(__file__).parent
 STARTER = _PACKAGE / "starter" if (_PACKAGE / "starter").is_dir() else _PACKAGE.parent
-"""Holds `skills/` and `workspace/`: inside the package in a wheel, beside it in a checkout."""
+"""Holds `skills/`, `workspace/` and `docs/`: in the package in a wheel, or else beside it."""
 
 DEFAULT_TOOLS = ("read", "write", "edit", "bash")
-_DEFAULT_MODELS = {
+DEFAULT_MODELS = {
     "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5-6",
     "OPENAI_API_KEY": "openai/gpt-6.2-sol",
 }
@@ -43,6 +43,10 @@ Words = str | list[str]
 
 class SetupError(Exception):
     """Something that whoever runs mom must mend. One line, with the cause and the fix."""
+
+
+class Unknown(Exception):
+    """A check that could not find out."""
 
 
 class Budget(Struct, frozen=True):
@@ -221,7 +225,7 @@ def _settings(path: Path, env: Mapping[str, str]) -> Settings:
         raise SetupError(f"{path}: {problem}")
     overridden = {key: variable for variable, key in _VARIABLES.items() if variable in env}
     raw |= {key: env[variable] for key, variable in overridden.items()}
-    raw.setdefault("model", next((m for key, m in _DEFAULT_MODELS.items() if key in env), ""))
+    raw.setdefault("model", next((m for key, m in DEFAULT_MODELS.items() if key in env), ""))
     if isinstance(channels := raw.get("channels"), dict):
         raw["channels"] = {name: _laid_over(raw, own) for name, own in channels.items()}
     try:

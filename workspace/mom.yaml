@@ -10,7 +10,8 @@
 #   turn_usd: 20
 #   day_usd: 100     # for each channel
 
-# sandbox: auto      # or bubblewrap; `host` has no isolation at all. Needs a restart
+# sandbox: auto      # or bubblewrap, podman, docker, kubernetes; `host` has no isolation at all
+# image: registry.example.com/mom-sandbox   # for containers and pods. Both need a restart
 # network: true      # the internet is open; private ranges are closed
 # open_ranges: [10.1.0.0/16]
 # limits:            # for each sandbox; `mom doctor` says which are in force

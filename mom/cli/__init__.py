@@ -2,7 +2,8 @@
 
 import click
 
-from . import agent, doctor, records, sandbox, skills
+from ..config import Config
+from . import agent, doctor, init, records, sandbox, skills
 from .running import Commands
 
 
@@ -16,10 +17,13 @@ from .running import Commands
 def main(context: click.Context) -> None:
     """A Slack bot that writes its own tools.
 
-    On its own, this serves Slack if there are Slack tokens, and otherwise opens a chat.
+    On its own, this sets mom up if need be. Then it serves Slack if there are tokens, or else
+    opens a chat.
     """
     if not context.invoked_subcommand:
-        context.invoke(agent.default_command())
+        if not Config.load().settings.model:
+            context.invoke(init.init)
+        context.invoke(agent.serve if "SLACK_BOT_TOKEN" in Config.load().env else agent.chat)
 
 
 for _command in (
@@ -30,6 +34,8 @@ for _command in (
     sandbox.sandbox,
     sandbox.secret,
     doctor.doctor,
+    init.init,
+    records.backup,
     records.transcript,
     records.usage,
 ):

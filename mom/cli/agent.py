@@ -17,15 +17,13 @@ MAX_PIPED = 2**20
 _STOPPED = 130
 
 
-def default_command() -> click.Command:
-    return serve if "SLACK_BOT_TOKEN" in Config.load().env else chat
-
-
 @click.command()
 def serve() -> None:
     """Run the Slack bot."""
     config = Config.load()
-    log_to_stderr("%(asctime)s %(levelname)s %(message)s")
+    log_to_stderr(
+        "%(asctime)s %(levelname)s %(message)s", as_json=config.env.get("MOM_LOG") == "json"
+    )
     with contextlib.ExitStack() as stack:
         _take_home(config, stack)
         asyncio.run(_serve(config))

@@ -2,8 +2,10 @@
 
 import csv
 import json
+import os
 import re
 import sys
+import time
 
 import click
 
@@ -61,3 +63,12 @@ def usage(by: str, days: int, form: str | None) -> None:
             for key, *counts, cost, unpriced in rows
         ]
         table([*map(str.upper, head[:5]), ""], shown)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, resolve_path=True), required=False)
+def backup(file: str | None) -> None:
+    """Write a tar file of the home. Unpack it into an empty home to restore it."""
+    file = file or os.path.abspath(time.strftime("mom-%Y%m%d-%H%M%S.tar"))
+    call("backup", file=file)
+    say(f"Wrote {file}. It holds mom's keys.")

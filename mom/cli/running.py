@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
@@ -24,8 +25,20 @@ class Commands(click.Group):
             raise click.ClickException(harmless(str(error))) from None
 
 
-def log_to_stderr(layout: str) -> None:
-    logging.basicConfig(format=layout, level=logging.WARNING, force=True)
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": record.created,
+            "level": record.levelname,
+            "message": super().format(record),
+        }
+        return json.dumps(line | getattr(record, "facts", {}))
+
+
+def log_to_stderr(layout: str, *, as_json: bool = False) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines() if as_json else logging.Formatter(layout))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("mom").setLevel(logging.INFO)
 
 

@@ -1,6 +1,7 @@
 """From a name such as `anthropic/claude-sonnet-5-6` to a model."""
 
 from ..config import Config, ModelFacts, Provider, SetupError
+from .llama import LlamaServer
 from .remote import RemoteModel
 from .wire import Endpoint
 
@@ -17,7 +18,7 @@ _NO_KEY = "no-key-needed"
 class Models:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._models: dict[tuple[Endpoint, str, ModelFacts], RemoteModel] = {}
+        self._models: dict[tuple[Endpoint | None, str, ModelFacts], RemoteModel] = {}
 
     def get(self, name: str) -> RemoteModel:
         """Raises SetupError for a name that no provider has, or a missing key."""
@@ -29,13 +30,15 @@ class Models:
             )
         if not model_id:
             raise SetupError(f"The model {name} lacks its provider. Write it as anthropic/{name}.")
-        key = (
-            self._endpoint(provider),
-            model_id,
-            self._config.settings.models.get(name, ModelFacts()),
-        )
-        if key not in self._models:
-            self._models[key] = RemoteModel(*key)
+        config, facts = self._config, self._config.settings.models.get(name, ModelFacts())
+        endpoint = None if provider == "llama" else self._endpoint(provider)
+        if (key := (endpoint, model_id, facts)) not in self._models:
+            server = None
+            if not endpoint:
+                tuning = {k: v for k, v in config.env.items() if k.startswith(("LLAMA_", "HF_"))}
+                server = LlamaServer(model_id, config.cache, config.plain_env | tuning)
+                endpoint = server.endpoint
+            self._models[key] = RemoteModel(endpoint, model_id, facts, server)
         return self._models[key]
 
     async def close(self) -> None:
@@ -50,8 +53,8 @@ class Models:
             return Endpoint(name, provider.api, provider.base_url, key, variable)
         if name not in ("anthropic", "openai"):
             raise SetupError(
-                f"There is no provider {name}. Use anthropic, openai, {', '.join(providers)}, "
-                "or add it under `providers` in mom.yaml."
+                f"There is no provider {name}. Use anthropic, openai, llama, "
+                f"{', '.join(providers)}, or add it under `providers` in mom.yaml."
             )
         variable, url = f"{name.upper()}_API_KEY", config.env.get(f"{name.upper()}_BASE_URL")
         key = (

@@ -13,6 +13,7 @@ from ..agent.model import Fault, ModelError, Request
 from ..agent.records import Message, Reply, Usage
 from ..config import ModelFacts, SetupError
 from . import errors
+from .llama import LlamaServer
 from .wire import Endpoint, OnText, Profile, Wire, whole_characters
 
 log = logging.getLogger(__name__)
@@ -26,13 +27,20 @@ _STATED_WINDOW = re.compile(
 
 
 class RemoteModel:
-    def __init__(self, endpoint: Endpoint, model_id: str, facts: ModelFacts) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        model_id: str,
+        facts: ModelFacts,
+        server: LlamaServer | None = None,
+    ) -> None:
         self.name = f"{endpoint.provider}/{model_id}"
         self.window = facts.window or ASSUMED_WINDOW
         self._endpoint, self._facts = endpoint, facts
         self._profile = Profile(model_id, effort=facts.effort)
         self._loading: asyncio.Task[Wire] | None = None
-        self._refusal = ""
+        self._server = server
+        self._refusal = self.doubt = ""  # what the provider said against it; why it could not say
         self._assumed = True  # nobody has said what the window is
         self._ask_again_at = float("inf")
 
@@ -82,6 +90,8 @@ class RemoteModel:
         return data, self._finished(Reply("", usage=usage))
 
     async def close(self) -> None:
+        if self._server:
+            await self._server.stop()
         if self._loading and not self._loading.cancel():
             await self._loading.result().close()
 
@@ -100,6 +110,8 @@ class RemoteModel:
         return reply
 
     async def _wire(self) -> Wire:
+        if self._server:
+            await self._server.ensure_running()
         self._loading = self._loading or asyncio.create_task(self._load())
         return (
             self._loading.result() if self._loading.done() else await asyncio.shield(self._loading)
@@ -143,7 +155,8 @@ class RemoteModel:
             else:
                 if status == 200 or status >= 429:
                     self._ask_again_at = time.monotonic() + _DESCRIBE_AGAIN_AFTER
-                log.info("Could not check %s, and going on: %s", self.name, message)
+                self.doubt = message
+                log.debug("Could not check %s, and going on: %s", self.name, message)
 
 
 def _without_images(message: Message) -> Message:

@@ -188,6 +188,14 @@ class Sandbox:
         async with self._switching:
             await self._disconnect()
 
+    async def stop_if_unused(self) -> None:
+        with contextlib.suppress(SandboxError):
+            if connection := self._connection:
+                _, response = connection.send("busy")
+                status, _ = await self._result(connection, response, dict[str, bool])
+                if connection.idle and not status.get("busy"):
+                    await self.stop()
+
     async def reset(self) -> None:
         async with self._switching:
             await self._disconnect()
@@ -249,14 +257,10 @@ class Sandbox:
             await self._backend.stopped(self._folder)
 
     async def _stop_when_idle(self, connection: Connection) -> None:
-        with contextlib.suppress(SandboxError):
-            while connection.alive:
-                await asyncio.sleep(self._in_force.idle_seconds / 4)
-                if time.monotonic() - self._used_at > self._in_force.idle_seconds:
-                    _, response = connection.send("busy")
-                    status, _ = await self._result(connection, response, dict[str, bool])
-                    if connection.idle and not status.get("busy"):
-                        await self.stop()
+        while connection.alive:
+            await asyncio.sleep(self._in_force.idle_seconds / 4)
+            if time.monotonic() - self._used_at > self._in_force.idle_seconds:
+                await self.stop_if_unused()
 
     def _hear(self, header: Header) -> None:
         if len(self.changed_skills) < MAX_CHANGED:

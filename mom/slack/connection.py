@@ -11,8 +11,8 @@ from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.errors import SlackApiError
 
-from ..config import SetupError
 from .api import Json, back_off
+from .setup import refusal
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +50,7 @@ class Connection:
             except (SlackApiError, aiohttp.ClientError, TimeoutError) as error:
                 code = next((code for code in _TOKEN_ERRORS if code in str(error)), "")
                 if code and not ever:
-                    raise SetupError(
-                        f"Slack refused SLACK_APP_TOKEN ({code}). Use an app-level token "
-                        "(xapp-…) with the scope connections:write."
-                    ) from None
+                    raise refusal("SLACK_APP_TOKEN", code) from None
                 log.warning(
                     "Cannot connect to Slack (%s). Trying again.", code or type(error).__name__
                 )

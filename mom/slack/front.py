@@ -14,14 +14,14 @@ from slack_bolt.authorization import AuthorizeResult
 
 from ..agent.loop import Event
 from ..background import Background
-from ..config import Config, SetupError
+from ..config import Config
 from ..database import Database
 from ..skills.drafts import Origin, State
 from ..threads.channel import transcript_path
 from ..threads.messages import ActionError, Answer, History, Kind, Message
 from ..threads.reading import records_of_turn
 from ..threads.router import Router
-from . import blocks, files, views
+from . import blocks, files, setup, views
 from .api import Api, Json, SlackError, back_off
 from .catch_up import CatchUp
 from .connection import Connection
@@ -66,11 +66,8 @@ class SlackFront:
     async def open(
         cls, config: Config, router: Router, database: Database
     ) -> AsyncIterator["SlackFront"]:
-        token = config.require("SLACK_BOT_TOKEN", "the Slack app's bot token (xoxb-…)")
-        app_token = config.require("SLACK_APP_TOKEN", "the Slack app's app-level token (xapp-…)")
-        url = config.env.get("MOM_SLACK_API_URL", "https://slack.com/api").rstrip("/") + "/"
-        api = Api(token, url, config.proxy_for(url))
-        async with api.session:
+        async with setup.api_for(config) as api:
+            app_token = config.require("SLACK_APP_TOKEN", "the Slack app's app-level token")
             front = cls(api, await _identify(api), app_token, router, database)
             await front._catch_up.open()
             await front._reviews.open()
@@ -252,16 +249,13 @@ async def _identify(api: Api) -> Json:
             identity = await api.call("auth.test")
         except SlackError as error:
             if not error.passing:
-                fix = "Use the app's bot token (xoxb-…), from its OAuth & Permissions page."
-                raise SetupError(f"Slack refused SLACK_BOT_TOKEN ({error.code}). {fix}") from None
+                raise setup.refusal("SLACK_BOT_TOKEN", error.code) from None
             log.warning("Cannot reach Slack (%s). Trying again.", error.code)
             await back_off(attempt)
         else:
             break
     if not identity.get("bot_id"):
-        raise SetupError(
-            "SLACK_BOT_TOKEN is not a bot's token. Use the one that starts with xoxb-."
-        )
+        raise setup.refusal("SLACK_BOT_TOKEN", "it is not a bot's")
     return identity
 
 

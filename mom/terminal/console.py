@@ -17,6 +17,7 @@ from ..threads.commands import check_settings
 from ..threads.messages import TERMINAL, ActionError, Message
 from ..threads.router import Router
 from ..threads.spending import Grouping
+from .backup import back_up
 from .control import Emit, Failure, Json
 from .front import TerminalFront
 
@@ -70,6 +71,12 @@ class Console:
     async def do_secret(self, channel: str, name: str, value: str) -> None:
         await self._require_sandbox(channel)
         await self._services.vault.set(channel, name, value)
+
+    async def do_backup(self, file: str) -> None:
+        try:
+            await back_up(self._router, Path(file))
+        except OSError as error:
+            raise Failure(f"Cannot write {file}: {error.strerror}.") from None
 
     async def do_usage(self, by: Grouping, days: int) -> list[Json]:
         return [row._asdict() for row in await self._services.ledger.totals(by, days)]

@@ -14,6 +14,7 @@ import click
 from ..agent.history import clip
 from ..agent.records import Ended, Said
 from ..agent.transcript import Transcript, read_records
+from ..config import STARTER
 from ..sandbox import Ask, Printed, SandboxError
 from ..sandbox.guest.shelf import LEFT_OUT
 from ..skills import packs
@@ -187,6 +188,16 @@ async def wake(caller: Caller, text: tuple[str, ...]) -> str:
     quoted = clip(caller.channel.mask().hide(" ".join(text)), 8000).replace("\n", "\n> ")
     await caller.wake(caller.origin(), f"A program that you started says:\n> {quoted}\n")
     return "Woken."
+
+
+@mom.command()
+@click.argument("page", default="")
+async def manual(caller: Caller, page: str) -> str:
+    """Read how mom herself works."""
+    pages = {path.stem: path for path in (STARTER / "docs").glob("*.md")}
+    if path := pages.get(page.removesuffix(".md")):
+        return path.read_text()
+    return f"Give one of these pages: {', '.join(sorted(pages))}"
 
 
 @skills.command(context_settings=_TEXT)

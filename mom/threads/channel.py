@@ -1,7 +1,9 @@
 """What the threads of one channel share, and what all channels share."""
 
+import asyncio
 import contextlib
 import re
+import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +28,7 @@ from .messages import Front
 from .secrets import Vault
 from .spending import Ledger
 
+SAVED_WORKSPACE = "workspace.tar.gz"  # a backup has this in place of the folder
 _FILE_NAME = re.compile(r"\w[\w.-]{0,200}", re.A)
 
 
@@ -73,6 +76,7 @@ class Channel:
         )
         self.extensions = Extensions(folder, self.sandbox, self.skills, services.review.library)
         self._servers: dict[str, Server] = {}
+        self._saved = folder / SAVED_WORKSPACE if (folder / SAVED_WORKSPACE).exists() else None
         # The last sight of MEMORY.md, so that a prompt need not start the sandbox.
         self._memory_path = folder / "memory-seen.md"
         self.memory = read_text(self._memory_path)
@@ -139,6 +143,8 @@ class Channel:
     async def using_sandbox(self, origin: Origin, arguments: str = "") -> AsyncIterator[Sandbox]:
         """The skills are up to date on the way in, and what changed is noted on the way out."""
         sandbox = self.sandbox
+        if self._saved:
+            await self._restore()
         try:
             async with self.skills.call(origin, arguments):
                 yield sandbox
@@ -166,6 +172,23 @@ class Channel:
         if tool == "read" and "{baseDir}" in output.text:  # some skills for other agents have this
             notes.append("[In a skill, {baseDir} is the skill's folder.]")
         return replace(output, text="\n".join([output.text, *notes])) if notes else output
+
+    async def _restore(self) -> None:
+        path = f"{self.sandbox.places.state}/output/{SAVED_WORKSPACE}"
+        async with self.sandbox.editing:
+            if not (saved := self._saved):
+                return
+            await self.sandbox.write(path, b"")
+            with saved.open("rb") as file:
+                while piece := await asyncio.to_thread(file.read, 2**20):
+                    await self.sandbox.write(path, piece, append=True)
+            unpack = f"tar --no-same-owner -xzf {shlex.quote(path)} && rm {shlex.quote(path)}"
+            if (done := await self.sandbox.run(unpack, timeout=3600)).code:
+                raise SandboxError(
+                    f"cannot restore {saved}: {done.tail[-300:].decode(errors='replace')}"
+                )
+            saved.unlink()
+            self._saved = None
 
     def _lacking_secrets(self, used: set[str]) -> list[str]:
         offered, held = self.skills.offered() if used else {}, self.services.vault.of(self.id)

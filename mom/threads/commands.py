@@ -146,6 +146,8 @@ async def model(name: str, thread: Thread, message: Message) -> str:
     if not name:
         current = transcript.state.get("model") or services.config.of(thread.channel.id).model
         return f"This thread uses `{current}`. Change it with `!model PROVIDER/ID`."
+    if name.startswith("llama/") and name != services.config.of(thread.channel.id).model:
+        return "Only whoever runs mom can choose a model that runs on her machine."
     try:
         await services.models.get(name).check()
     except SetupError as error:

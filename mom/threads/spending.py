@@ -1,6 +1,8 @@
 """What models cost, and the budgets that bound it."""
 
+import logging
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -9,6 +11,8 @@ from ..background import Background
 from ..config import Budget
 from ..database import Database
 from ..skills.drafts import Origin
+
+log = logging.getLogger(__name__)
 
 Grouping = Literal["day", "channel", "person", "model"]
 
@@ -33,6 +37,9 @@ def _day(days_ago: int = 0) -> str:
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._database, self._writes = database, Background()
+        self.since_start = defaultdict[tuple[str, ...], float](
+            float
+        )  # by name, label and its value
         self._today: dict[str, tuple[str, float]] = {}
 
     async def open(self) -> None:
@@ -47,6 +54,10 @@ class Ledger:
 
     def add(self, origin: Origin, reply: Reply) -> None:
         self._today[origin.channel] = _day(), self.today(origin.channel) + (reply.cost or 0)
+        self.since_start["requests",] += 1
+        self.since_start["cost_dollars",] += reply.cost or 0
+        self.since_start["tokens", "kind", "input"] += reply.usage.input
+        self.since_start["tokens", "kind", "output"] += reply.usage.output
         sql = """INSERT INTO usage VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
             requests = requests + 1, input = input + excluded.input, cost = cost + excluded.cost,
             output = output + excluded.output, unpriced = unpriced + excluded.unpriced"""
@@ -74,6 +85,15 @@ class Meter:
         self.steps += step
         self.cost += reply.cost or 0
         self.ledger.add(self.origin, reply)
+
+    def finish(self, outcome: str, seconds: float) -> None:
+        """The turn's one line in the log."""
+        self.ledger.since_start["turns", "outcome", outcome] += 1
+        self.ledger.since_start["turn_seconds",] += seconds
+        facts = {"channel": self.origin.channel, "thread": self.origin.thread, "outcome": outcome}
+        amounts = {"steps": self.steps, "seconds": round(seconds, 3), "cost": round(self.cost, 6)}
+        text = " ".join(f"{key}={value}" for key, value in {**facts, **amounts}.items())
+        log.info("turn %s", text, extra={"facts": {**facts, **amounts}})
 
     def check(self, *, steps: bool = True) -> None:
         budget, go_on = self.budget, "Say `continue` and I will go on from here."

@@ -259,15 +259,7 @@ class Thread:
         with contextlib.suppress(OSError):  # the next turn adds it if it is missing
             transcript.append(Ended(turn.notice))
         outcome = "stopped" if self._stopped_by else "failed" if turn.failed else "answered"
-        seconds, meter = time.monotonic() - began, turn.meter
-        log.info(
-            "turn %s/%s %s: %d steps, %.2f s, $%.4f",
-            *key,
-            outcome,
-            meter.steps,
-            seconds,
-            meter.cost,
-        )
+        turn.meter.finish(outcome, time.monotonic() - began)
 
     def _steering(self, origin: Origin) -> Message | None:
         """The next message, if the running turn's answer can be its answer too."""

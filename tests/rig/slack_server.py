@@ -65,6 +65,7 @@ class SlackServer:
         self.echo = True  # send the bot's own messages back to it as events, as Slack does
         self.rate_limits = False  # refuse calls past Slack's limits for each method
         self._admitted: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+        self.scopes: list[str] | None = None  # named in a header, and never enforced
         self.space = Workspace(users, channels)
         self.socket = SocketMode()
         self.api = WebApi(self.space, self._echo)
@@ -187,7 +188,8 @@ class SlackServer:
             failure = {"ok": False, "error": fault.error}
             return web.json_response(failure, status=fault.status, headers=headers)
         try:
-            return web.json_response(self._run(call, token))
+            scopes = {"x-oauth-scopes": ",".join(self.scopes)} if self.scopes else {}
+            return web.json_response(self._run(call, token), headers=scopes)
         except SlackError as error:
             call.error = error.code
             detail = {"response_metadata": {"messages": [error.detail]}} if error.detail else {}
