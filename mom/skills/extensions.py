@@ -36,7 +36,8 @@ class Extensions:
     async def notice_changes(self) -> None:
         """What this channel wrote is on here. A skill that is gone takes its switch with it."""
         shared, switches = self._library.main.skills, dict(self._switches)
-        for name, skill in self._copies.unrecorded.items():
+        for name in {*self._copies.unrecorded, *self._copies.draft_trees}:
+            skill = self._copies.current(name)
             if skill and skill.acts_unasked and not (name in shared and shared[name].acts_unasked):
                 switches.setdefault(name, True)
         await self._keep({name: on for name, on in switches.items() if self._copies.current(name)})
@@ -51,6 +52,11 @@ class Extensions:
         for name, on in sorted(self._switches.items()):
             if on and (skill := self._copies.current(name)):
                 yield from ((skill, *entry) for entry in skill.table(key).items())
+
+    def version(self, skill: Skill) -> str:
+        return self._copies.draft_trees.get(skill.name) or self._library.main.trees.get(
+            skill.name, ""
+        )
 
     def command(self, word: str) -> tuple[Skill, str] | None:
         """A command is asked for, so it needs no switch."""

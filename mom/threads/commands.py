@@ -165,7 +165,7 @@ async def skills(words: str, thread: Thread, message: Message) -> str:
             await channel.extensions.switch(switch[2], switch[1] == "on")
         except SkillError as error:
             return str(error)
-        await channel.close_servers(stale_only=True)
+        await channel.servers.close_outdated()
         return f"The hooks and MCP servers of `{switch[2]}` are {switch[1]} in this channel."
     library, drafts = channel.services.review.library, channel.skills.draft_trees
     await library.refresh()

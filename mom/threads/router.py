@@ -137,7 +137,7 @@ class Router:
         """Turns that outlast the grace are resumed at the next start."""
         await self._work.close(grace)
         await self._deliveries.close(grace=2)
-        await asyncio.gather(*(channel.close_servers() for channel in self.channels.values()))
+        await asyncio.gather(*(channel.servers.close() for channel in self.channels.values()))
         await asyncio.gather(*(channel.sandbox.stop() for channel in self.channels.values()))
 
     async def _wake(self, origin: Origin, news: str) -> None:

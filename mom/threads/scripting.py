@@ -66,7 +66,7 @@ class Scripts:
         """The servers are in its description, so each costs the prompt a line."""
         lines = (
             f"\nMCP server {name}: {about[:100]}"
-            for name, (_, about) in self._channel.mcp_servers().items()
+            for name, about in self._channel.servers.descriptions().items()
         )
         spec = ToolSpec(
             "codemode", codemode.spec.description + "".join(lines), codemode.spec.parameters
@@ -148,7 +148,7 @@ class Scripts:
         for attempt in (1, 2):
             if found := [spec for spec in toolbox.specs if _plain(spec.name) == _plain(name)]:
                 return next((spec for spec in found if spec.name == name), found[0])
-            for server in self._channel.mcp_servers() if attempt == 1 else ():
+            for server in self._channel.servers.descriptions() if attempt == 1 else ():
                 if _plain(name).startswith(f"mcp{_plain(server)}"):
                     await self._learn(toolbox, server)
         raise ToolError(f"There is no tool {name}. Find tools with searchTools(words).")
@@ -158,7 +158,7 @@ class Scripts:
     ) -> object:
         servers = [
             name
-            for name in self._channel.mcp_servers()
+            for name in self._channel.servers.descriptions()
             if _plain(namespace).removeprefix("mcp") in _plain(name)
         ]
         errors = await asyncio.gather(
@@ -177,7 +177,7 @@ class Scripts:
         return [*found, *({"error": str(error)} for error in errors if error)]
 
     async def _learn(self, toolbox: Toolbox[Bench], name: str) -> None:
-        server = await self._channel.mcp_server(name)
+        server = await self._channel.servers.get(name)
         for each in await server.tools():
             spec = ToolSpec(
                 f"mcp__{name}__{each['name']}", each.get("description", ""), each["inputSchema"]

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 from ..agent.loop import Agent, Event
 from ..agent.model import Fault, Model, ModelError, result_cap
@@ -14,13 +13,13 @@ from ..config import SetupError
 from ..files import is_disk_trouble
 from ..skills.drafts import Origin
 from ..tools import TOOLS, Bench
-from . import shielding
 from .channel import Channel
+from .masked_model import MaskedModel
 from .messages import SILENT
 from .prompt import Prompt
 from .scripting import Scripts
-from .shielding import MaskedModel
 from .spending import Meter, OverBudget
+from .tool_path import ToolPath
 
 log = logging.getLogger(__name__)
 
@@ -124,11 +123,7 @@ class Turn:
         ]
         await models[0].ready()
         self.bench = Bench(channel.sandbox, {})
-        self.wrappers = [
-            partial(channel.around_call, self.origin),
-            partial(shielding.around_call, channel),
-            partial(channel.around_hooks, self.transcript.path.stem),
-        ]
+        self.wrappers = ToolPath(channel, self.origin, self.transcript.path.stem).wrappers
         self._tools = Toolbox[Bench]([], self.bench, self.wrappers)
         self._agent = Agent(self.transcript, models, self._tools, self)
         self._prompt, self._scripts = Prompt(channel, self.transcript), Scripts(self)
@@ -139,7 +134,7 @@ class Turn:
 
     def _offer_tools(self) -> None:
         """A skill's MCP server brings codemode with it, from the next step."""
-        scripted = "codemode" in self._tool_names or self.channel.mcp_servers()
+        scripted = "codemode" in self._tool_names or self.channel.servers.descriptions()
         self._tools.replace(self.plain_tools() + ([self._scripts.tool()] if scripted else []))
         if not self._prompt.fits(self._tools.specs, window := self._agent.model.window):
             self._prompt.start(self._tools.specs, window)
