@@ -80,8 +80,9 @@ async def test_results_are_structured_and_large_and_images_stay_out_of_the_conte
     )
     await scripted.command("compact", asked, "Summarised")
     await scripted.restart()
-    await run(scripted, 'image(await tools.read({path: load("picture")}))', within=asked)
+    await run(scripted, 'image(load("picture")); image("gone")', within=asked)
     assert sum(turn.images for turn in scripted.last.messages) == 1
+    assert "could not be shown" in scripted.last.text
     assert "All of it is in" in await run(
         scripted, '// @options: {"max_output_tokens": 20}\ntext("x".repeat(999))'
     )

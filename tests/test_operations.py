@@ -29,6 +29,7 @@ UNSET = dict.fromkeys(
 
 async def test_init_checks_each_answer_and_can_be_run_again(launch):
     mom = await launch(start=False, **UNSET)
+    mom.slack.space.add_user("U77", "person3")
     answers = [
         "openai",
         "wrong",
@@ -39,10 +40,12 @@ async def test_init_checks_each_answer_and_can_be_run_again(launch):
         BOT_TOKEN,
         APP_TOKEN,
         "zed",
+        "person3",
         "@Alice, bob",
     ]
     code, output, _ = await mom.bot.run("init", stdin="\n".join([*answers, ""]))
     assert code == 0 and "manifest_json=" in output and "Nobody is called zed" in output
+    assert "Several people are called person3" in output
     assert output.count("FAILED") == 2 and (mom.home / ".env").stat().st_mode & 0o777 == 0o600
     [hello] = mom.slack.bot_messages()
     assert hello.channel == mom.slack.space.dm_channel(ALICE) and mom.model.requests == []

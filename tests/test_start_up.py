@@ -51,6 +51,13 @@ async def test_a_second_serve_is_refused_and_the_first_goes_on(mom):
     assert mom.home.stat().st_mode & 0o777 == 0o700
 
 
+async def test_an_mcp_server_without_its_token_is_refused(launch):
+    mom = await launch(
+        "mcp: {a: {url: 'http://127.0.0.1/', key_env: A, channels: []}}", start=False
+    )
+    assert "A is not set" in await refusal(mom, "serve")
+
+
 async def test_a_newer_database_is_refused_untouched(launch):
     mom = await launch(start=False)
     mom.home.mkdir()

@@ -45,6 +45,10 @@ class Tool(Generic[C]):
     mend: Callable[[Arguments], Arguments]
 
     def parse(self, arguments: Arguments) -> Any:
+        if (
+            self.parameters is dict
+        ):  # whoever receives them checks them, and null may mean something
+            return arguments
         given = {key: value for key, value in arguments.items() if value is not None}
         try:
             return msgspec.convert(self.mend(given), self.parameters, strict=False)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import sys
+from typing import Any
 
 import click
 from dotenv import set_key
@@ -73,26 +74,30 @@ def _connect_slack(config: Config) -> str:
         say(f"{variable}: {where}")
         while not _saved_if_right(config, {variable: _hidden(config, variable)}, variable, check):
             pass
-    members = asyncio.run(setup.members(config))
-    ids = {
-        name.lower(): u["id"]
-        for u in members
-        for name in (u["id"], u["name"], u["profile"].get("display_name"))
-        if name
-    }
-    admins = [user["id"] for user in members if user.get("is_admin") or user.get("is_owner")]
-    while True:
-        question = (
-            "Who reviews skills? Names or ids, with commas, yours first. Empty for the admins"
+    return _choose_reviewers(config, asyncio.run(setup.members(config)))
+
+
+def _choose_reviewers(config: Config, members: list[dict[str, Any]]) -> str:
+    """Returns the first of them."""
+
+    def called(name: str) -> list[str]:
+        names = (
+            (u["id"], (u["id"], u["name"], u["profile"].get("display_name", ""))) for u in members
         )
-        typed = click.prompt(question, ",".join(config.settings.reviewer_ids()))
-        names = [name.strip(" @").lower() for name in typed.split(",") if name.strip()]
-        if not (unknown := [name for name in names if name not in ids]):
+        return [who for who, theirs in names if name.strip(" @").lower() in map(str.lower, theirs)]
+
+    question = "Who reviews skills? `admins`, or names or ids with commas, yours first"
+    while True:
+        typed = click.prompt(question, ",".join(config.settings.reviewer_ids()) or "admins").strip()
+        names = [] if typed == "admins" else [name for name in typed.split(",") if name.strip(" @")]
+        if not (unclear := [name for name in names if len(called(name)) != 1]):
             break
-        say(f"Nobody is called {unknown[0]}. Try their member id, from their Slack profile.")
-    if names:
-        _save(config, {"MOM_REVIEWERS": ",".join(ids[name] for name in names)})
-    return next(iter([ids[name] for name in names] or admins), "")
+        who = "Several people are" if called(unclear[0]) else "Nobody is"
+        say(f"{who} called {unclear[0].strip()}. Give the member id from their Slack profile.")
+    chosen = [called(name)[0] for name in names]
+    _save(config, {"MOM_REVIEWERS": ",".join(chosen)})
+    admins = [user["id"] for user in members if user.get("is_admin") or user.get("is_owner")]
+    return next(iter(chosen or admins), "")
 
 
 def _hidden(config: Config, variable: str) -> str:
@@ -114,5 +119,7 @@ def _save(config: Config, answers: dict[str, str]) -> None:
     for variable, value in answers.items():
         set_key(path, variable, value)
     path.chmod(0o600)
-    if hidden := [name for name, value in answers.items() if Config.load().env.get(name) != value]:
+    if hidden := [
+        name for name, value in answers.items() if Config.load().env.get(name, "") != value
+    ]:
         say(f"Unset {hidden[0]} in your environment, or it will hide what was saved.")

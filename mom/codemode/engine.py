@@ -5,6 +5,7 @@ import contextlib
 import json
 import signal
 import sys
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +19,8 @@ from . import runner
 
 MAX_CALLS = 100_000
 CALLS_AT_ONCE = 32
-_AT_ONCE, _KEPT_WARM, _WARM_SECONDS = 16, 2, 300
+SCRIPTS_IN_A_CHANNEL = 16
+_KEPT_WARM, _WARM_SECONDS = 2, 300
 
 Host = Callable[[str, list[Any]], Awaitable[object]]
 Process = asyncio.subprocess.Process
@@ -27,7 +29,7 @@ Process = asyncio.subprocess.Process
 @dataclass
 class Outcome:
     texts: list[str] = field(default_factory=list)
-    images: list[str] = field(default_factory=list)  # base64
+    images: list[str] = field(default_factory=list)  # "data:" and base64, or "path:" and a path
     stored: dict[str, str] = field(default_factory=dict)  # JSON; empty where a key was deleted
     error: str = ""
 
@@ -36,23 +38,31 @@ class Engine:
     def __init__(self, cache: Path) -> None:
         self._cache = cache / "codemode"
         self._warm: dict[Process, asyncio.Task[None]] = {}
-        self._room, self._cooling = asyncio.Semaphore(_AT_ONCE), Background()
+        self._running, self._cooling = Counter[str](), Background()
 
     async def close(self) -> None:
         await self._cooling.close()
         for process in self._warm:
             await _end(process)
 
-    async def run(self, code: str, saved: dict[str, str], host: Host, seconds: float) -> Outcome:
+    async def run(
+        self, channel: str, code: str, saved: dict[str, str], host: Host, seconds: float
+    ) -> Outcome:
+        if self._running[channel] >= SCRIPTS_IN_A_CHANNEL:
+            raise ToolError(
+                f"{SCRIPTS_IN_A_CHANNEL} scripts are running in this channel. Try later."
+            )
+        self._running[channel] += 1
         outcome, process, reusable = Outcome(), None, False
         try:
-            async with asyncio.timeout(seconds), self._room:
+            async with asyncio.timeout(seconds):
                 process = await self._process()
                 await _converse(process, code, saved, host, outcome)
                 reusable = not outcome.error
         except TimeoutError:
             outcome.error = f"it ran for over {seconds:g} seconds. Raise timeout_ms"
         finally:
+            self._running[channel] -= 1
             if process and reusable and len(self._warm) < _KEPT_WARM:
                 self._warm[process] = self._cooling.start(self._cool(process))
             elif process:

@@ -16,7 +16,10 @@
   Object.assign(globalThis, {
     text,
     console: { log: text, info: text, warn: text, error: text, debug: text },
-    image: (picture) => emit("image", typeof picture === "string" ? picture.split(",").pop() : picture.data),
+    image: (picture) => {
+      const data = picture.data ?? /^data:[^,]*,(.*)/s.exec(picture)?.[1];
+      emit("image", data ? `data:${data}` : `path:${picture.path ?? picture}`);
+    },
     exit: () => { throw leaving; },
     tools: new Proxy({}, { get: (_, name) => (args) => ask("tool", String(name), args ?? {}) }),
     searchTools: (query, options) => ask("search", String(query), options?.limit ?? 8, options?.namespace ?? ""),

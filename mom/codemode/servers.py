@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS, CALL_SECONDS, IDLE_SECONDS = 120, 120, 600
 
+_CLOSED = -32000  # the client's code for a lost connection
+
 T = TypeVar("T")
 
 
@@ -69,8 +71,10 @@ class Server:
             async with asyncio.timeout(CALL_SECONDS):
                 return await work(client)
         except Exception as error:
-            refused = getattr(error, "code", 0) in (-32601, -32602)  # it lives, and said no
-            if not refused and owner is self._owner:
+            # An error that the server sent shows that it lives, and others may be using it.
+            answered = getattr(error, "code", _CLOSED) != _CLOSED
+            slow = isinstance(error, TimeoutError) and self._client.done()
+            if owner is self._owner and not answered and not (slow and await self._is_alive()):
                 await self.close()
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
@@ -78,6 +82,13 @@ class Server:
             if self.address.url:  # an address can hold a credential
                 problem = problem.replace(self.address.url, "its address")
             raise ToolError(f"The MCP server {self.name} failed: {problem}") from None
+
+    async def _is_alive(self) -> bool:
+        assert self._client
+        with contextlib.suppress(Exception):
+            await asyncio.wait_for(self._client.result().list_tools(cache_mode="bypass"), 10)
+            return True
+        return False
 
     async def _own(self, ready: "asyncio.Future[Client]") -> None:
         """The client must be opened and closed by one task."""

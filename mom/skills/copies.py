@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -53,6 +54,7 @@ class Copies:
             stored = self._claims_path.read_bytes()
             self._claims = msgspec.json.decode(stored, type=dict[str, list[Origin]])
         self.unrecorded: dict[str, Skill | None] = {}  # as they are now, ahead of their commit
+        self.changes = Counter[str]()  # how often each copy has changed, by whoever's doing
         self._turns: list[Origin] = []
         self._calls: list[tuple[Origin, str]] = []
         self._in_step_with: object = None
@@ -171,6 +173,7 @@ class Copies:
             naming = [origin for origin, arguments in calls if name in arguments]
             origins = [*self._claims.get(name, ()), *(naming or (origin for origin, _ in calls))]
             self._claims[name] = list(dict.fromkeys(origins))
+            self.changes[name] += 1
             self.unrecorded[name] = await self._glance_at(name)
         await self._save_claims()
         await self._scanner.warm_up()
@@ -219,6 +222,7 @@ class Copies:
         while behind:
             digests = await self._sandbox.put_skills(batch := await self._library.run(next_batch))
             for name, _, _ in batch:
+                self.changes[name] += 1
                 if digest := digests.get(name):
                     copies[name] = Copy(wanted.get(name, ""), digest)
                 elif digest is not None:

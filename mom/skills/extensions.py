@@ -15,7 +15,7 @@ from .copies import Copies
 from .format import Skill, SkillError
 from .library import Library
 
-HOOK_SECONDS = 20
+HOOK_SECONDS, SETUP_SECONDS = 20, 600
 _MAX_REPLACEMENT = 2**24
 
 
@@ -30,6 +30,7 @@ class Extensions:
         self._path, self._sandbox = folder / "switches.json", sandbox
         self._copies, self._library = copies, library
         self._switches: dict[str, bool] = {}
+        self._set_up: dict[str, tuple[int, str]] = {}  # for which sandbox start and version
         with contextlib.suppress(FileNotFoundError):
             self._switches = msgspec.json.decode(self._path.read_bytes(), type=dict[str, bool])
 
@@ -40,7 +41,8 @@ class Extensions:
             skill = self._copies.current(name)
             if skill and skill.acts_unasked and not (name in shared and shared[name].acts_unasked):
                 switches.setdefault(name, True)
-        await self._keep({name: on for name, on in switches.items() if self._copies.current(name)})
+        there = (self._library.main.trees, self._copies.draft_trees, self._copies.unrecorded)
+        await self._keep({n: on for n, on in switches.items() if any(n in each for each in there)})
 
     async def switch(self, name: str, on: bool) -> None:
         if not (skill := self._copies.current(name)) or not skill.acts_unasked:
@@ -54,9 +56,8 @@ class Extensions:
                 yield from ((skill, *entry) for entry in skill.table(key).items())
 
     def version(self, skill: Skill) -> str:
-        return self._copies.draft_trees.get(skill.name) or self._library.main.trees.get(
-            skill.name, ""
-        )
+        """Changes when the skill's files do, committed or not."""
+        return str(self._copies.changes[skill.name])
 
     def command(self, word: str) -> tuple[Skill, str] | None:
         """A command is asked for, so it needs no switch."""
@@ -93,6 +94,10 @@ class Extensions:
             script = (
                 f'[ -x "$MOM_SKILLS"/{shlex.quote(f"{skill.name}/{program}")} ] || exit 0; {script}'
             )
+        if self._set_up.get(skill.name) != (state := (self._sandbox.starts, self.version(skill))):
+            # Setup is not on the hook's clock. If it fails, the hook's own run says why.
+            await self._sandbox.run(invocation(skill, "-", "true"), timeout=SETUP_SECONDS, env=env)
+            self._set_up[skill.name] = state
         stdin = msgspec.json.encode(value)
         done = await self._sandbox.run(
             script, timeout=HOOK_SECONDS, env=env, stdin=stdin, keep=_MAX_REPLACEMENT

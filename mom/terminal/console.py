@@ -74,9 +74,11 @@ class Console:
 
     async def do_backup(self, file: str) -> None:
         try:
-            await back_up(self._router, Path(file))
+            left_out = await back_up(self._router, Path(file))
         except OSError as error:
             raise Failure(f"Cannot write {file}: {error.strerror}.") from None
+        if left_out:
+            raise Failure(f"Wrote {file}, but without the workspace of {', '.join(left_out)}.")
 
     async def do_usage(self, by: Grouping, days: int) -> list[Json]:
         return [row._asdict() for row in await self._services.ledger.totals(by, days)]

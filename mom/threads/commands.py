@@ -206,6 +206,11 @@ async def usage(_: str, thread: Thread, message: Message) -> str:
 def check_settings(config: Config) -> None:
     """Refuse names of tools and providers that do not exist."""
     known = [*TOOLS, "codemode"]
+    for name, server in config.settings.mcp.items():
+        if server.key_env:
+            config.require(server.key_env, f"the token of the MCP server {name}")
+    for name in filter(None, [config.settings.classifier, config.settings.image_model]):
+        Models(config).get(name)
     for settings in (config.settings, *config.settings.channels.values()):
         if unknown := [name for name in settings.tool_names() if name not in known]:
             raise SetupError(

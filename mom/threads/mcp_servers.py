@@ -50,7 +50,7 @@ class McpServers:
             servers[name] = address, skill.description
         for name, server in self._config.settings.mcp.items():
             if {self._channel, "*"} & set(server.channels):
-                key = self._config.require(server.key_env, "its token") if server.key_env else ""
+                key = self._config.env.get(server.key_env)
                 headers = (("Authorization", f"Bearer {key}"),) if key else ()
                 servers[name] = Address(url=server.url, settings=headers), server.description
         return servers

@@ -19,6 +19,7 @@ from ..agent.tool import Output, Tool, Toolbox, ToolError, tool
 from ..codemode.judging import Judgement
 from ..codemode.servers import Server
 from ..config import SetupError
+from ..sandbox import SandboxError
 from ..skills.format import Skill
 from ..skills.search import Index
 from ..tools import Bench, images
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from .turn import Turn
 
 RESULT_BYTES = 8 * 2**20
+MAX_IMAGES = 10
 MAX_STORED = 2**20
 _OPTIONS = re.compile(r"\s*// *@options:(.*)")
 _STORE = "store "
@@ -92,7 +94,9 @@ class Scripts:
             key.removeprefix(_STORE): v for key, v in state.items() if key.startswith(_STORE) and v
         }
         host = partial(self._serve, toolbox)
-        outcome = await self._services.engine.run(code, saved, host, options.timeout_ms / 1000)
+        outcome = await self._services.engine.run(
+            self._channel.id, code, saved, host, options.timeout_ms / 1000
+        )
         if sum(map(len, (saved | outcome.stored).values())) > MAX_STORED:
             outcome.error = "it would store over 1 MB in all, so it stored nothing. Use a file"
         elif outcome.stored:
@@ -108,8 +112,24 @@ class Scripts:
             shown += f"\n[All of it is in {path}]"
         if outcome.error:
             shown += f"\nThe script failed: {clip(outcome.error, 2000)}"
-        pictures = [await asyncio.to_thread(_picture, data) for data in outcome.images[:10]]
+        pictures = []
+        for source in outcome.images[:MAX_IMAGES]:
+            try:
+                pictures.append(await self._picture(source))
+            except (ToolError, SandboxError, ValueError) as error:
+                shown += f"\n[An image could not be shown: {error}]"
+        if len(outcome.images) > MAX_IMAGES:
+            shown += f"\n[Only the first {MAX_IMAGES} images are shown.]"
         return Output(shown.strip() or "(no output)", pictures, bool(outcome.error))
+
+    async def _picture(self, source: str) -> Image:
+        kind, _, value = source.partition(":")
+        data = (
+            (await self._channel.sandbox.read(value)).data
+            if kind == "path"
+            else base64.b64decode(value)
+        )
+        return (await asyncio.to_thread(images.fit, data))[0]
 
     async def _serve(self, toolbox: Toolbox[Bench], kind: str, args: list[Any]) -> object:
         try:
@@ -232,13 +252,6 @@ class Scripts:
 
 async def _call_server(server: Server, name: str, arguments: dict[str, Any], _: Bench) -> str:
     return msgspec.json.encode(await server.call(name, arguments)).decode()
-
-
-def _picture(encoded: str) -> Image:
-    try:
-        return images.fit(base64.b64decode(encoded))[0]
-    except ValueError:
-        raise ToolError("image() takes a data URL, or an image that a tool returned.") from None
 
 
 def _plain(name: str) -> str:
