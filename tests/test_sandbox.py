@@ -1,11 +1,13 @@
+import os
 import socket
+import subprocess
 
 import pytest
 from conftest import backend_named
 from driver import OTHER
 
 from mom.sandbox import Options, Sandbox, SandboxError
-from rig import API_KEY, APP_TOKEN, BOT_TOKEN
+from rig import API_KEY, APP_TOKEN, BOT_TOKEN, Mom
 
 
 async def sh(sandbox, command):
@@ -69,3 +71,13 @@ async def test_the_shell_finds_no_key_and_nothing_of_another_channel(mom):
     search = f"grep -rlaE '{'|'.join(hidden)}' {places} 2>/dev/null; ls {mom.home}"
     assert (await mom.shell(search)).startswith("ls: cannot access")
     assert "quince-42" not in mom.last.text
+
+
+def test_a_sandbox_leaves_shared_mounts_alone():
+    """Under systemd, mounts are shared, and slirp4netns unmounts things for its own sandbox."""
+    count = "wc -l < /proc/self/mountinfo"
+    script = f"mount --make-rshared / && {count} && {Mom.executable()} sandbox build >&2 && {count}"
+    as_root = ["unshare", "--mount", "sh", "-c", script]
+    plainly = ["sh", "-c", script.partition("&&")[2]]  # an ordinary user cannot change sharing
+    before, after = subprocess.check_output(plainly if os.getuid() else as_root).split()
+    assert before == after

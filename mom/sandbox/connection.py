@@ -129,6 +129,7 @@ class Connection:
     async def _keep_last_words(self, stream: asyncio.StreamReader) -> None:
         while chunk := await stream.read(2**16):
             self._complaints = (self._complaints + chunk)[-2000:]
+        await self._process.wait()  # killing one that has just ended races asyncio to reap it
 
     async def _read(self, stream: asyncio.StreamReader) -> None:
         try:

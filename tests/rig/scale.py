@@ -2,13 +2,14 @@
 
 import asyncio
 import json
+import shutil
 import sqlite3
 import time
 from statistics import median
 
 import psutil
 
-from .bots import Bot
+from .bots import Bot, Mom
 from .common import now, wait_for
 from .harness import running
 from .jobs import Jobs
@@ -97,4 +98,28 @@ async def codemode(kind: type[Bot], out: Figures) -> None:
             out[f"{tool}_step_ms"] = step_ms(*[await jobs.run(steps) for _ in range(3)])
 
 
-WORKLOADS = {workload.__name__: workload for workload in (skills, large, schedules, codemode)}
+async def commands(kind: type[Bot], out: Figures) -> None:
+    """`stop` in Slack; then host commands on a home with 10,000 threads, served and not."""
+    async with running(Mom) as rig:
+        jobs, bot = Jobs(rig), rig.bot
+        job = await jobs.ask([bot.shell("touch began; sleep 100")])
+        await rig.slack.sees("sleep 100", job.message, 60)
+        asked = now()
+        await rig.slack.reply(job.message, "stop")
+        out["stop_to_notice_ms"] = 1000 * (await rig.slack.sees("Stopped", job.message) - asked)
+        [path] = bot.home.glob("threads/*/*")
+        for n in range(10_000):
+            shutil.copy(path, path.with_name(f"{n}.jsonl"))
+        lines = ["skills list", "skills pending", "skills log", "sandbox list", "usage"]
+        for state in ("served", "alone"):
+            slowest = 0.0
+            for line in (*lines, f"transcript {path.parent.name}/9"):
+                began = now()
+                if (await bot.run(*line.split()))[0]:
+                    raise RuntimeError(f"mom {line} failed")
+                slowest = max(slowest, now() - began)
+            out[f"slowest_command_{state}_ms"] = 1000 * slowest
+            await bot.stop()
+
+
+WORKLOADS = {each.__name__: each for each in (skills, large, schedules, codemode, commands)}
