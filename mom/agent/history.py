@@ -26,6 +26,12 @@ def clip(text: str, size: int) -> str:
     return f"{head}\n[… {len(data) - size:,} bytes left out …]\n{tail}"
 
 
+def without_images(message: Message, why: str) -> Message:
+    if isinstance(message, Reply) or not message.images:
+        return message
+    return replace(message, images=[], text=f"{message.text}\n[{why}]")
+
+
 def repair(messages: list[Message], model: Model) -> list[Message]:
     """Each call gets one result, right after it. The same input always gives the same output."""
     repaired: list[Message] = []

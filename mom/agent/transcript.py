@@ -9,6 +9,7 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import replace
 
+from .history import without_images
 from .records import (
     AnyRecord,
     Cleared,
@@ -96,7 +97,8 @@ class Transcript:
                 kept = self.messages[len(self.messages) - keep :]
                 self.messages = [Said(text), *_unbound(kept)]
             case Simplified():
-                self.messages = [_without_images(m) for m in _unbound(self.messages)]
+                why = "The model refused an image here."
+                self.messages = [without_images(m, why) for m in _unbound(self.messages)]
             case Cleared():
                 self.start, self.messages = None, []
             case State(key, value):
@@ -108,9 +110,3 @@ class Transcript:
 def _unbound(messages: list[Message]) -> list[Message]:
     """Thinking and token counts hold only for the exact history that came before them."""
     return [replace(m, native=[], usage=Usage()) if isinstance(m, Reply) else m for m in messages]
-
-
-def _without_images(message: Message) -> Message:
-    if isinstance(message, Reply) or not message.images:
-        return message
-    return replace(message, images=[], text=f"{message.text}\n[The model refused an image here.]")

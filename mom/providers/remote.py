@@ -7,10 +7,9 @@ import time
 import uuid
 from importlib import import_module
 
-from msgspec.structs import replace
-
+from ..agent.history import without_images
 from ..agent.model import Fault, ModelError, Request
-from ..agent.records import Message, Reply, Usage
+from ..agent.records import Reply, Usage
 from ..config import ModelFacts, SetupError
 from . import errors
 from .llama import LlamaServer
@@ -66,7 +65,9 @@ class RemoteModel:
     async def reply(self, request: Request, on_text: OnText) -> Reply:
         wire = await self._wire()
         if not self._profile.images:
-            messages = list(map(_without_images, request.messages))
+            messages = [
+                without_images(m, "This model cannot see images.") for m in request.messages
+            ]
             request = Request(request.system, request.tools, messages, request.cache_key)
         try:
             reply = await wire.reply(self._profile, request, lambda t: on_text(whole_characters(t)))
@@ -157,9 +158,3 @@ class RemoteModel:
                     self._ask_again_at = time.monotonic() + _DESCRIBE_AGAIN_AFTER
                 self.doubt = message
                 log.debug("Could not check %s, and going on: %s", self.name, message)
-
-
-def _without_images(message: Message) -> Message:
-    if isinstance(message, Reply) or not message.images:
-        return message
-    return replace(message, images=[], text=f"{message.text}\n[This model cannot see images.]")
