@@ -20,6 +20,7 @@ _NOT_RUN = {
     Stop.LENGTH: "Not run: your reply was cut off by the token limit. Send it in smaller parts.",
     Stop.REFUSAL: "Not run: the provider refused this reply.",
 }
+_REPEATED = "[Same call and same result as your last one. Do not repeat it: answer in words now.]"
 _STOPPED = "Stopped before it finished. It may have done some of its work."
 
 
@@ -100,6 +101,8 @@ class Agent:
                 result = Result(call.id, reason, failed=True)
             else:
                 result = await self._tools.answer(call)
+                if self._repeats(call, result):
+                    result.text += f"\n{_REPEATED}"
             waiting.discard(call.id)
             self._record(result)
 
@@ -110,6 +113,14 @@ class Agent:
             for call_id in sorted(waiting):
                 self._record(Result(call_id, _STOPPED, failed=True))
             raise
+
+    def _repeats(self, call: Call, result: Result) -> bool:
+        """Whether the step before was this very call, with this very result."""
+        match self._transcript.turn[-3:]:
+            case [Reply(calls=[earlier]), Result(text=text), Reply(calls=[_])]:
+                same = (earlier.name, earlier.arguments) == (call.name, call.arguments)
+                return same and text.removesuffix(f"\n{_REPEATED}") == result.text
+        return False
 
     async def _next_reply(self) -> Reply:
         """Every remedy changes the request, and each is tried a fixed number of times."""
