@@ -31,9 +31,11 @@ from .threads.router import Router
 from .threads.secrets import Vault
 from .threads.spending import Ledger
 
-if TYPE_CHECKING:  # only `serve` pays for importing these
+if TYPE_CHECKING:  # short commands do not pay for importing these
+    from .evals.front import Observer
     from .schedules.clock import Clock
-    from .slack import SlackFront
+    from .schedules.jobs import Jobs, Surroundings
+    from .schedules.webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +59,6 @@ class _Fronts:
 @contextlib.asynccontextmanager
 async def _services(config: Config, models: Models) -> AsyncIterator[tuple[Services, Database]]:
     async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback(models.close)
         database = stack.enter_context(contextlib.closing(Database(config.home / "state.db")))
         library = Library(config.home / "skills", config.settings.remote)
         drafts, ledger, scanner = Drafts(database), Ledger(database), Scanner(config.cache)
@@ -85,17 +86,30 @@ def _route(services: Services) -> tuple[Router, _Fronts, Console]:
 @contextlib.asynccontextmanager
 async def for_one_command(config: Config) -> AsyncIterator[None]:
     """Stand in for `mom serve`, without Slack, for a command that finds nothing serving."""
-    async with _services(config, Models(config)) as (services, _):
+    models = Models(config)
+    async with contextlib.aclosing(models), _services(config, models) as (services, _):
         router, _, console = _route(services)
         watching = asyncio.create_task(services.review.library.follow_folder())
         try:
             async with control.listening(config.home, console.handle, patient=True):
                 yield
             await router.close(grace=None)
-            await services.review.close(grace=None)
+            await services.review.until_checked()
         finally:
             watching.cancel()
             await router.close()
+
+
+@contextlib.asynccontextmanager
+async def for_one_run(config: Config, models: Models, front: "Observer") -> AsyncIterator[Router]:
+    """An evaluation's mom. Schedules can be added, but the clock stands still."""
+    async with _services(config, models) as (services, database):
+        router = Router(services, lambda _: front)
+        services.review.tell = router.tell
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(router.close)
+            await _add_jobs(stack, router, database, front)
+            yield router
 
 
 async def serve(config: Config) -> None:
@@ -103,6 +117,7 @@ async def serve(config: Config) -> None:
     check_settings(config)
     models = Models(config)
     async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(models.aclose)
         upkeep = Background()
         stack.push_async_callback(upkeep.close)
         from .slack import SlackFront
@@ -118,7 +133,15 @@ async def serve(config: Config) -> None:
         await stack.enter_async_context(control.listening(config.home, console.handle))
         await services.review.checker.clear_leftovers()
         services.review.resume_checks()
-        clock = await _add_jobs(stack, router, database, slack)
+        slack.job_lists.jobs, clock, webhooks = await _add_jobs(
+            stack, router, database, slack.job_lists
+        )
+        if address := config.env.get("MOM_HTTP"):
+            from .listener import listening
+
+            await stack.enter_async_context(
+                listening(address, webhooks.routes(), router, slack.is_connected)
+            )
         await router.resume()
         stack.push_async_callback(upkeep.close)
         upkeep.start(clock.run())
@@ -128,27 +151,19 @@ async def serve(config: Config) -> None:
 
 
 async def _add_jobs(
-    stack: contextlib.AsyncExitStack, router: Router, database: Database, slack: "SlackFront"
-) -> "Clock":
-    from . import listener
+    stack: contextlib.AsyncExitStack, router: Router, database: Database, around: "Surroundings"
+) -> tuple["Jobs", "Clock", "Webhooks"]:
     from .schedules.clock import Clock
     from .schedules.jobs import Jobs
-    from .schedules.webhooks import MAX_BODY, Webhooks
+    from .schedules.webhooks import Webhooks
 
-    jobs = slack.job_lists.jobs = Jobs(database, router, slack.job_lists)
-    await jobs.open()
-    address = router.services.config.env.get("MOM_HTTP", "")
-    clock, webhooks = Clock(jobs), Webhooks(jobs, address)
+    await (jobs := Jobs(database, router, around)).open()
+    clock, webhooks = Clock(jobs), Webhooks(jobs, router.services.config.env.get("MOM_HTTP", ""))
     router.actions.add_command(clock.actions())
     router.actions.add_command(webhooks.actions())
     await webhooks.open()
     stack.push_async_callback(webhooks.close)
-    if address:
-        listening = listener.listening(
-            address, webhooks.routes(), router, slack.is_connected, MAX_BODY
-        )
-        await stack.enter_async_context(listening)
-    return clock
+    return jobs, clock, webhooks
 
 
 async def _load(model: RemoteModel) -> None:

@@ -187,10 +187,10 @@ class Config:
         return {name: self.env[name] for name in names if name in self.env} | self.mirror_env
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     """A file that people edit. A missing one is empty."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig", errors=errors)
     except FileNotFoundError:
         return ""
     except UnicodeDecodeError:
@@ -212,17 +212,26 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _settings(path: Path, env: Mapping[str, str]) -> Settings:
+def read_yaml(path: Path, kind: type[Struct]) -> dict[str, Any]:
+    """A file that people write, in which every key is one that `kind` has."""
     try:
         raw = _without_blanks(yaml.load(read_text(path), _Loader) or {})
-    except yaml.YAMLError as error:
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise SetupError(f"{path} is not valid YAML{line}: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError) as error:  # the second for a date such as 2031-13-01
         raise SetupError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     except RecursionError:
         raise SetupError(f"{path} nests too deeply, or refers to itself.") from None
     if not isinstance(raw, dict):
         raise SetupError(f"{path} must hold lines of the form `key: value`.")
-    if problem := next(_unknown_keys(raw, types.type_info(Settings), ""), None):
+    if problem := next(_unknown_keys(raw, types.type_info(kind), ""), None):
         raise SetupError(f"{path}: {problem}")
+    return raw
+
+
+def _settings(path: Path, env: Mapping[str, str]) -> Settings:
+    raw = read_yaml(path, Settings)
     overridden = {key: variable for variable, key in _VARIABLES.items() if variable in env}
     raw |= {key: env[variable] for key, variable in overridden.items()}
     raw.setdefault("model", next((m for key, m in DEFAULT_MODELS.items() if key in env), ""))
@@ -252,6 +261,8 @@ def _choices(key: str) -> str:
 
 def _without_blanks(raw: Any) -> Any:
     """A key with nothing after it is as good as absent."""
+    if isinstance(raw, list):
+        return [_without_blanks(item) for item in raw]
     if not isinstance(raw, dict):
         return raw
     return {str(key): _without_blanks(value) for key, value in raw.items() if value is not None}
@@ -264,6 +275,12 @@ def _laid_over(base: Any, own: Any) -> Any:
 
 
 def _unknown_keys(raw: Any, kind: types.Type, where: str) -> Iterator[str]:
+    if isinstance(kind, types.UnionType):
+        for choice in kind.types:
+            yield from _unknown_keys(raw, choice, where)
+    if isinstance(kind, types.ListType) and isinstance(raw, list):
+        for index, item in enumerate(raw):
+            yield from _unknown_keys(item, kind.item_type, f"{where[:-1]}[{index}].")
     for key, value in raw.items() if isinstance(raw, dict) else ():
         if isinstance(kind, types.DictType):
             yield from _unknown_keys(value, kind.value_type, f"{where}{key}.")
@@ -272,6 +289,6 @@ def _unknown_keys(raw: Any, kind: types.Type, where: str) -> Iterator[str]:
             if key in known:
                 yield from _unknown_keys(value, known[key], f"{where}{key}.")
             elif close := difflib.get_close_matches(key.lower(), known, n=1):
-                yield f"unknown setting `{where}{key}`. Did you mean `{close[0]}`?"
+                yield f"unknown key `{where}{key}`. Did you mean `{close[0]}`?"
             else:
-                yield f"unknown setting `{where}{key}`. Known here: {', '.join(known)}."
+                yield f"unknown key `{where}{key}`. Known here: {', '.join(known)}."

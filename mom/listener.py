@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from .config import SetupError
+from .schedules.webhooks import MAX_BODY
 from .threads.router import Router
 
 
@@ -40,11 +41,7 @@ class _Metrics(Collector):
 
 @contextlib.asynccontextmanager
 async def listening(
-    address: str,
-    routes: list[web.RouteDef],
-    router: Router,
-    healthy: Callable[[], bool],
-    max_body: int,
+    address: str, routes: list[web.RouteDef], router: Router, healthy: Callable[[], bool]
 ) -> AsyncIterator[None]:
     async def health(_: web.Request) -> web.Response:
         return (
@@ -57,7 +54,7 @@ async def listening(
         text = generate_latest(_Metrics(router, healthy))
         return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    app = web.Application(client_max_size=max_body)
+    app = web.Application(client_max_size=MAX_BODY)
     app.add_routes([*routes, web.get("/healthz", health), web.get("/metrics", metrics)])
     await (runner := web.AppRunner(app, access_log=None, shutdown_timeout=2)).setup()
     try:

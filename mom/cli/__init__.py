@@ -3,7 +3,7 @@
 import click
 
 from ..config import Config
-from . import agent, doctor, init, records, sandbox, skills
+from . import agent, doctor, evals, init, records, sandbox, skills
 from .running import Commands
 
 
@@ -34,6 +34,7 @@ for _command in (
     sandbox.sandbox,
     sandbox.secret,
     doctor.doctor,
+    evals.eval_,
     init.init,
     records.backup,
     records.transcript,

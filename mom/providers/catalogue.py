@@ -3,7 +3,7 @@
 from ..config import Config, ModelFacts, Provider, SetupError
 from .llama import LlamaServer
 from .remote import RemoteModel
-from .wire import Endpoint
+from .wire import Endpoint, Wire
 
 KNOWN = {
     "ollama": Provider("http://127.0.0.1:11434/v1"),
@@ -19,9 +19,18 @@ class Models:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._models: dict[tuple[Endpoint | None, str, ModelFacts], RemoteModel] = {}
+        self._stand_ins: dict[str, RemoteModel] = {}
+
+    def stand_in(self, name: str, wire: Wire) -> None:
+        """Have `wire` answer to a model's name."""
+        provider, _, model_id = name.partition("/")
+        endpoint = Endpoint(provider, "chat", None, _NO_KEY, "")
+        self._stand_ins[name] = RemoteModel(endpoint, model_id, ModelFacts(), wire=wire)
 
     def get(self, name: str) -> RemoteModel:
         """Raises SetupError for a name that no provider has, or a missing key."""
+        if name in self._stand_ins:
+            return self._stand_ins[name]
         provider, _, model_id = name.partition("/")
         if not name:
             raise SetupError(
@@ -41,7 +50,7 @@ class Models:
             self._models[key] = RemoteModel(endpoint, model_id, facts, server)
         return self._models[key]
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for model in self._models.values():
             await model.close()
 

@@ -32,13 +32,14 @@ class RemoteModel:
         model_id: str,
         facts: ModelFacts,
         server: LlamaServer | None = None,
+        wire: Wire | None = None,
     ) -> None:
         self.name = f"{endpoint.provider}/{model_id}"
         self.window = facts.window or ASSUMED_WINDOW
         self._endpoint, self._facts = endpoint, facts
         self._profile = Profile(model_id, effort=facts.effort)
         self._loading: asyncio.Task[Wire] | None = None
-        self._server = server
+        self._server, self._given = server, wire
         self._refusal = self.doubt = ""  # what the provider said against it; why it could not say
         self._assumed = True  # nobody has said what the window is
         self._ask_again_at = float("inf")
@@ -119,7 +120,7 @@ class RemoteModel:
         )
 
     async def _load(self) -> Wire:
-        wire = await asyncio.to_thread(self._connect)
+        wire = self._given or await asyncio.to_thread(self._connect)
         await self._learn(wire)
         return wire
 

@@ -31,8 +31,11 @@ class Review:
             if draft.check.verdict is Verdict.RUNNING:
                 self._checks.start(self._check(draft))
 
-    async def close(self, grace: float | None = 0) -> None:
-        await self._checks.close(grace)
+    async def until_checked(self) -> None:
+        await self._checks.close(grace=None)
+
+    async def close(self) -> None:
+        await self._checks.close()
 
     async def propose(
         self, name: str, was: str, files: Sequence[SkillFile], origins: list[Origin], private: bool

@@ -6,7 +6,7 @@ from functools import partial
 
 from ..agent.compaction import context_tokens
 from ..agent.records import Cleared, State
-from ..config import Config, SetupError
+from ..config import ChannelSettings, Config, SetupError
 from ..providers import Models
 from ..sandbox import SandboxError
 from ..skills.extensions import invocation
@@ -205,16 +205,20 @@ async def usage(_: str, thread: Thread, message: Message) -> str:
 
 def check_settings(config: Config) -> None:
     """Refuse names of tools and providers that do not exist."""
-    known = [*TOOLS, "codemode"]
     for name, server in config.settings.mcp.items():
         if server.key_env:
             config.require(server.key_env, f"the token of the MCP server {name}")
     for name in filter(None, [config.settings.classifier, config.settings.image_model]):
         Models(config).get(name)
     for settings in (config.settings, *config.settings.channels.values()):
-        if unknown := [name for name in settings.tool_names() if name not in known]:
-            raise SetupError(
-                f"There is no tool {unknown[0]}. In MOM_TOOLS or `tools`, use: {', '.join(known)}."
-            )
+        check_tools(settings)
         for name in (settings.model, *filter(None, [settings.fallback_model])):
             Models(config).get(name)
+
+
+def check_tools(settings: ChannelSettings) -> None:
+    known = [*TOOLS, "codemode"]
+    if unknown := [name for name in settings.tool_names() if name not in known]:
+        raise SetupError(
+            f"There is no tool {unknown[0]}. In MOM_TOOLS or `tools`, use: {', '.join(known)}."
+        )

@@ -45,6 +45,7 @@ class Answer(Struct, omit_defaults=True):
     steps: int = 0
     failed: bool = False
     resumed: bool = False
+    over_budget: bool = False  # it was a limit that made it fail
     mention: bool = False
     below: float = 0  # the time of the last message that it answers
 

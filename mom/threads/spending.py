@@ -1,5 +1,6 @@
 """What models cost, and the budgets that bound it."""
 
+import asyncio
 import logging
 import time
 from collections import defaultdict
@@ -37,9 +38,8 @@ def _day(days_ago: int = 0) -> str:
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._database, self._writes = database, Background()
-        self.since_start = defaultdict[tuple[str, ...], float](
-            float
-        )  # by name, label and its value
+        # By name, label and its value.
+        self.since_start = defaultdict[tuple[str, ...], float](float)
         self._today: dict[str, tuple[str, float]] = {}
 
     async def open(self) -> None:
@@ -66,6 +66,7 @@ class Ledger:
         self._writes.start(self._database.execute(sql, *who, *amounts))
 
     async def totals(self, by: Grouping, days: int, channel: str | None = None) -> list[Row]:
+        await asyncio.sleep(0)  # so that writes that were just begun go first
         sql = f"""SELECT {by}, sum(requests), sum(input), sum(output), sum(cost), sum(unpriced)
             FROM usage WHERE day > ? AND channel = coalesce(?, channel) GROUP BY 1 ORDER BY 1"""
         return [Row(*row) for row in await self._database.execute(sql, _day(days), channel)]

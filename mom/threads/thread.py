@@ -248,7 +248,7 @@ class Thread:
         answer = Answer(
             first.id, first.origin, turn.answer, first.at, steps, turn.failed, first.resumed
         )
-        answer.mention = first.mention
+        answer.mention, answer.over_budget = first.mention, turn.over_budget
         answer.below = max((message.at for message in self._taken if not message.news), default=0)
         for adjust in self._desk.answer_filters:
             await adjust(first, answer)

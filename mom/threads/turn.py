@@ -60,7 +60,7 @@ class Turn:
         )
         self.children: set[asyncio.Task[object]] = set()
         self.notice = ""  # why it ended, unless the model simply finished
-        self.failed = False
+        self.failed = self.over_budget = False
 
     @property
     def answer(self) -> str:
@@ -84,6 +84,7 @@ class Turn:
             if is_disk_trouble(error):
                 raise
             self.notice, self.failed = _explain(error), True
+            self.over_budget = isinstance(error, OverBudget)
         finally:
             for child in self.children:
                 child.cancel()

@@ -1,0 +1,1 @@
+"""Evaluations: cases played through the real router, tools and sandbox, and graded."""
