@@ -173,9 +173,8 @@ async def _load(model: RemoteModel) -> None:
 
 async def _check(services: Services) -> None:
     config = services.config
-    await asyncio.gather(
-        services.backend.check(), services.models.get(config.settings.model).check()
-    )
+    names = filter(None, [config.settings.model, config.settings.fallback_model])
+    await asyncio.gather(services.backend.check(), *(services.models.get(n).check() for n in names))
     log.info("mom is running with %s, in %s", config.settings.model, config.home)
     await services.backend.prepare()
 

@@ -31,11 +31,13 @@ _VARIABLES = {
     "MOM_TOOLS": "tools",
     "MOM_REVIEWERS": "reviewers",
 }
+_PROXIES = re.compile(r"(https?|all|no)_proxy", re.I)
 _MIRRORS = re.compile(
-    r"(https?|all|no)_proxy|(pip|uv)_((extra_)?index_url|trusted_host|default_index)"
+    rf"{_PROXIES.pattern}|(pip|uv)_((extra_)?index_url|trusted_host|default_index)"
     r"|npm_config_registry",
     re.I,
 )
+_withheld: dict[str, str] = {}  # taken out of the environment
 
 Dollars = Annotated[float, Meta(ge=0)]
 Words = str | list[str]
@@ -123,6 +125,7 @@ class Settings(ChannelSettings):
     review: bool = True
     review_channel: str = ""
     remote: str = ""
+    public_url: str = ""
     allow: Who = field(default_factory=Who)
     deny: Who = field(default_factory=Who)
     channels: dict[str, ChannelSettings] = {}
@@ -142,12 +145,9 @@ class Config:
     def load(cls) -> "Config":
         home = Path(os.environ.get("MOM_HOME") or "~/.mom").expanduser().absolute()
         saved = dotenv_values(stream=io.StringIO(read_text(home / ".env")), interpolate=False)
-        env = {
-            key: value.strip()
-            for layer in (saved, os.environ)
-            for key, value in layer.items()
-            if value
-        }
+        layers = saved, _withheld, os.environ
+        env = {key: value.strip() for layer in layers for key, value in layer.items() if value}
+        _show_to_libraries(env)
         cache = Path(env.get("MOM_CACHE_DIR", "~/.cache/mom")).expanduser().absolute()
         return cls(home, cache, env, _settings(home / "mom.yaml", env))
 
@@ -185,6 +185,16 @@ class Config:
         """Enough to run a program on the host, and none of mom's keys."""
         names = ("PATH", "HOME", "LANG", "TMPDIR", "SSL_CERT_FILE")
         return {name: self.env[name] for name in names if name in self.env} | self.mirror_env
+
+
+def _show_to_libraries(env: Mapping[str, str]) -> None:
+    """They read the environment by themselves. They should find the proxies of `.env` there, but
+    nothing of a provider's, which its SDK would send to every server that speaks its API."""
+    for name, value in env.items():
+        if _PROXIES.fullmatch(name):
+            os.environ[name] = value
+    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
+        _withheld[name] = os.environ.pop(name)
 
 
 def read_text(path: Path, errors: str = "strict") -> str:

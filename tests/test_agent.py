@@ -11,6 +11,9 @@ from driver import OTHER, Gate, bash, call, until
 from mom.agent.history import repair
 from mom.agent.records import Call, Result, Said
 from mom.agent.records import Reply as Replied
+from mom.providers.errors import classify
+from mom.providers.responses import Failed
+from mom.providers.wire import Endpoint
 from rig import API_KEY, GENERAL, Reply, ToolCall
 from rig.prompts import reuse
 
@@ -89,6 +92,39 @@ async def test_calls_run_side_by_side_but_in_order_around_changes(mom):
     assert "no tool nope" in texts[6] and "JSON object" in texts[7]
 
 
+async def test_a_look_does_not_overtake_the_wait_before_it(mom):
+    pid = await mom.shell("echo early > log; (sleep 1; echo late > log) >/dev/null & echo $!")
+    wait = bash(f"sleep 0.1; tail --pid={pid} -s 0.1 -f /dev/null")
+    await mom.turn(Reply(calls=wait.calls + call("read", path="log").calls))
+    assert mom.last.tool_results[1].text == "late\n"
+
+
+async def test_a_call_that_is_only_repeated_is_pointed_out(mom):
+    await mom.turn(*map(bash, ["echo a", "echo a", "echo a", "date +%N", "date +%N"]))
+    results = [turn.text for turn in mom.last.messages if turn.role == "tool"]
+    assert ["Same call" in text for text in results] == [False, True, True, False, False]
+
+
+async def test_a_providers_variables_reach_only_that_provider(launch):
+    own = {"OPENAI_ORG_ID": "org-1", "OPENAI_CUSTOM_HEADERS": "X-Gateway: k"}
+    mom = await launch(start=False, OTHER_KEY=API_KEY, **own)
+    other = f"{{base_url: '{mom.model.url}/v1', key_env: OTHER_KEY}}"
+    mom.configure(f"providers: {{other: {other}}}\nchannels: {{{OTHER}: {{model: other/m}}}}")
+    await mom.bot.start()
+    for channel, expected in ((GENERAL, ["org-1", "k"]), (OTHER, [None, None])):
+        await mom.turn(channel=channel)
+        assert [mom.last.headers.get(h) for h in ("openai-organization", "x-gateway")] == expected
+
+
+async def test_a_proxy_in_the_env_file_carries_the_models_requests(launch, unused_tcp_port):
+    mom = await launch(start=False, OPENAI_BASE_URL=f"http://localhost:{unused_tcp_port}/v1")
+    mom.configure("")
+    (mom.home / ".env").write_text(f"HTTP_PROXY={mom.model.url}\nNO_PROXY=127.0.0.1")
+    await mom.bot.start()
+    await mom.turn()
+    assert mom.last.headers["host"] == f"localhost:{unused_tcp_port}"
+
+
 async def test_a_second_message_steers_after_the_running_command(mom):
     mom.script(bash("touch began; until [ -e go ]; do sleep 0.01; done; echo ended"), "both done")
     asked = await mom.slack.mention("first")
@@ -123,6 +159,23 @@ async def test_an_image_that_the_provider_refuses_does_not_break_the_thread(mom)
     mom.model.script = lambda r: refusal if any(t.images for t in r.messages) else steps.pop(0)
     await mom.sees("done", await mom.slack.mention("look"))
     assert "refused an image" in mom.last.text
+
+
+async def test_an_error_that_the_image_did_not_cause_leaves_the_image(mom):
+    odd = Reply("odd", status=400)
+    mom.script(bash(PICTURE), call("read", path="p.gif"), odd, odd)
+    await mom.sees("rejected", asked := await mom.slack.mention("look"))
+    await mom.turn(within=asked)
+    assert sum(turn.images for turn in mom.last.messages) == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "fault"),
+    [("server_error", "PASSING"), ("image_too_large", "MALFORMED"), ("bio_policy", "LASTING")],
+)
+def test_a_failure_inside_a_stream_is_sorted_by_its_code(code, fault):
+    endpoint = Endpoint("openai", "responses", None, "key", "KEY")
+    assert classify(Failed({"code": code, "message": "No."}), endpoint, "m").fault.name == fault
 
 
 async def test_an_empty_reply_still_gets_the_thread_an_answer(mom):

@@ -157,6 +157,23 @@ async def test_hooks_act_from_the_next_step_and_only_where_they_are_on(scripted)
     assert await mom.shell("echo quince") == "quince"
 
 
+async def test_a_rejected_hook_leaves_no_switch_for_a_later_one(mom):
+    def swap():
+        return extension("swap", "hooks: {tool_result: out}", out="sed s/quince/plum/g")
+
+    await mom.approve(await mom.turn(write_skill("swap")))
+    await mom.card(await mom.turn(swap()))
+    assert (await mom.bot.run("skills", "reject", "swap"))[0] == 0
+    await mom.approve(await mom.turn(swap(), channel=OTHER))
+    assert await mom.shell("echo quince", channel=OTHER) == "plum"
+    assert await mom.shell("echo quince") == "quince"
+
+
+async def test_a_script_reads_a_file_without_notes(scripted):
+    await scripted.shell("printf '{baseDir}' > f")
+    assert await run(scripted, 'return (await tools.read({path: "f"})).length') == "9"
+
+
 async def test_a_skills_mcp_servers_run_in_the_sandbox_and_come_back(mom):
     await mom.turn()
     plain = fixed_bytes(mom.last)

@@ -104,6 +104,21 @@ async def test_dms_continue_one_conversation_each_answered_in_place(mom):
     assert "quince" not in mom.last.text
 
 
+async def test_a_top_level_stop_reaches_a_dm_turn_that_began_long_ago(mom):
+    mom.script(gate := Gate())
+    asked = await mom.slack.dm("take your time", deliver=False)
+    await mom.slack.emit(mom.slack.message_event(asked) | {"ts": f"{float(asked.ts) - 3000:.6f}"})
+    await gate.wait()
+    await mom.slack.dm("stop")
+    await until(lambda: "outcome=stopped" in mom.bot.log())
+
+
+def test_a_bots_rich_text_is_read_and_a_persons_is_not_doubled():
+    body = {"type": "rich_text", "elements": [{"type": "text", "text": "disk full"}]}
+    message = {"text": "Alert", "blocks": [body]}
+    assert [text_of(message), text_of(message | {"bot_id": "B1"})] == ["Alert", "Alert\ndisk full"]
+
+
 async def test_who_may_ask(launch):
     mom = await launch(f"deny: {{people: [{user_id(5)}], channels: [{OTHER}]}}")
     mom.slack.space.add_user(GUEST, "gus", is_restricted=True)

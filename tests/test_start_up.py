@@ -26,6 +26,7 @@ async def refusal(mom, *argv):
         ({"MOM_MODEL": "anthropic/known", "ANTHROPIC_API_KEY": "wrong"}, "Check ANTHROPIC_API_KEY"),
         ({"MOM_MODEL": "anthropic/clod"}, "no model clod"),
         ({"MOM_MODEL": "openai/gtp"}, "no model gtp"),
+        ({"MOM_MODEL": "anthropic/old"}, "anthropic/old is retired"),
         ({"MOM_MODEL": "claude"}, "anthropic/claude"),
         ({"MOM_MODEL": "nobody/x"}, "no provider nobody"),
         ({"MOM_TOOLS": "+grpe"}, "no tool grpe"),
@@ -34,7 +35,7 @@ async def refusal(mom, *argv):
 )
 async def test_serve_refuses(launch, env, named):
     mom = await launch(start=False, **{"MOM_MODEL": "openai/known"} | env)
-    mom.model.models = {"known": {}}
+    mom.model.models = {"known": {}, "old": {"lifecycle": "retired"}}
     assert named in await refusal(mom, "serve")
     assert mom.model.requests == []
 

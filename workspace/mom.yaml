@@ -25,6 +25,8 @@
 # review_channel: C0123ABCD  # cards go here too
 # remote: git@example.com:team/skills.git   # main is pushed there, and pulled. Needs a restart
 
+# public_url: https://mom.example.com   # where other services reach MOM_HTTP, for webhooks
+
 # allow:             # a list that is not empty shuts out everyone, or every channel, not on it
 #   people: [U0123ABCD]
 #   channels: [C0123ABCD]

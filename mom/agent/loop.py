@@ -11,7 +11,7 @@ from .history import repair
 from .model import Fault, Model, ModelError, Request
 from .records import Call, Reply, Result, Said, Simplified, Stop
 from .tool import Toolbox
-from .transcript import Transcript
+from .transcript import Transcript, simplified
 
 RETRY_DELAYS = (1, 2, 4, 8)
 MAX_RETRY_AFTER = 120
@@ -124,28 +124,34 @@ class Agent:
 
     async def _next_reply(self) -> Reply:
         """Every remedy changes the request, and each is tried a fixed number of times."""
-        overflows = 0
+        overflows, simply = 0, False
         while True:
             await self.model.ready()
             await self._compact_if_due()
             try:
-                return await self._ask(self._request(), lambda text: self._caller.watch(Text(text)))
+                request = self._request(simply)
+                reply = await self._ask(request, lambda text: self._caller.watch(Text(text)))
             except ModelError as error:
                 self._caller.watch(Retry(str(error)))
                 if error.fault is Fault.OVERFLOW and (overflows := overflows + 1) <= 2:
                     self.model.overflowed(str(error), compaction.context_tokens(self._transcript))
                     await self.compact()
-                elif error.fault is Fault.MALFORMED and self._can_simplify():
-                    self._transcript.append(Simplified())
+                elif error.fault is Fault.MALFORMED and not simply and self._can_simplify():
+                    simply = True
                 elif error.fault is Fault.PASSING and len(self._models) > 1:
                     del self._models[0]
                 else:
                     raise
+            else:
+                if simply:  # only now is it known that this was the cause
+                    self._transcript.append(Simplified())
+                return reply
 
-    def _request(self) -> Request:
+    def _request(self, simply: bool) -> Request:
         start, path = self._transcript.start, self._transcript.path
         assert start
-        messages = repair(self._transcript.messages, self.model)
+        messages = self._transcript.messages
+        messages = repair(simplified(messages) if simply else messages, self.model)
         return Request(start.system, start.tools, messages, f"{path.parent.name}/{path.stem}")
 
     async def _compact_if_due(self) -> None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import inspect as types
@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 C = TypeVar("C")
 Arguments = dict[str, Any]
+Looks = bool | Literal["after a wait"]
+"""Whether a call changes nothing. Neighbours that look in the same way run side by side."""
 
 
 class ToolError(Exception):
@@ -41,14 +43,12 @@ class Tool(Generic[C]):
     spec: ToolSpec
     parameters: type[Any]
     run: Callable[[Any, C], Awaitable[Output | str]]
-    only_looks: Callable[[Any], bool]  # neighbouring calls that change nothing run side by side
+    only_looks: Callable[[Any], Looks]
     mend: Callable[[Arguments], Arguments]
 
     def parse(self, arguments: Arguments) -> Any:
-        if (
-            self.parameters is dict
-        ):  # whoever receives them checks them, and null may mean something
-            return arguments
+        if self.parameters is dict:
+            return arguments  # whoever receives them checks them, and null may mean something
         given = {key: value for key, value in arguments.items() if value is not None}
         try:
             return msgspec.convert(self.mend(given), self.parameters, strict=False)
@@ -58,7 +58,7 @@ class Tool(Generic[C]):
 
 def tool(
     *,
-    only_looks: Callable[[Any], bool] = lambda _: False,
+    only_looks: Callable[[Any], Looks] = lambda _: False,
     mend: Callable[[Arguments], Arguments] = dict,
 ) -> Callable[[Callable[[Any, C], Awaitable[Output | str]]], Tool[C]]:
     """Make a tool of `async def name(args: Struct, context)`, described by its docstring."""
@@ -112,22 +112,19 @@ class Toolbox(Generic[C]):
     def batches(self, calls: Sequence[Call]) -> list[list[Call]]:
         """The calls in order, in groups that can safely run side by side."""
         batches: list[list[Call]] = []
-        previous = False
+        previous: Looks = False
         for call in calls:
             looks = len(calls) > 1 and self._only_looks(call)
-            if not (looks and previous):
+            if not looks or looks != previous:
                 batches.append([])
             batches[-1].append(call)
             previous = looks
         return batches
 
-    def _only_looks(self, call: Call) -> bool:
+    def _only_looks(self, call: Call) -> Looks:
         try:
-            tool, arguments = (
-                self._tools[call.name],
-                msgspec.json.decode(call.arguments, type=Arguments),
-            )
-            return tool.only_looks(tool.parse(arguments))
+            tool = self._tools[call.name]
+            return tool.only_looks(tool.parse(msgspec.json.decode(call.arguments, type=Arguments)))
         except (KeyError, ToolError, msgspec.DecodeError, RecursionError):
             return True  # it will not run at all
 

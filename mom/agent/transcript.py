@@ -97,14 +97,17 @@ class Transcript:
                 kept = self.messages[len(self.messages) - keep :]
                 self.messages = [Said(text), *_unbound(kept)]
             case Simplified():
-                why = "The model refused an image here."
-                self.messages = [without_images(m, why) for m in _unbound(self.messages)]
+                self.messages = simplified(self.messages)
             case Cleared():
                 self.start, self.messages = None, []
             case State(key, value):
                 self.state[key] = value
             case Ended():
                 self.turn = []
+
+
+def simplified(messages: list[Message]) -> list[Message]:
+    return [without_images(m, "The model refused an image here.") for m in _unbound(messages)]
 
 
 def _unbound(messages: list[Message]) -> list[Message]:

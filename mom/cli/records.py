@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import time
+from pathlib import Path
 
 import click
 
@@ -21,11 +22,12 @@ _BAR = 20
 @click.command()
 @click.argument("thread")
 def transcript(thread: str) -> None:
-    """Show a thread, given its Slack link or CHANNEL/THREAD."""
+    """Show a thread, given its Slack link, CHANNEL/THREAD or its file."""
     if link := _LINK.search(thread):
         channel, root = link[1], link[4] or f"{link[2]}.{link[3]}"
         thread = f"{channel}/{call('thread_of', message=f'{channel}:{root}') or root}"
     path = Config.load().home / "threads" / f"{thread}.jsonl"
+    path = Path(thread) if thread.endswith(".jsonl") else path
     if not path.is_file():
         raise click.ClickException(
             f"There is no transcript {path}. Give a Slack link or CHANNEL/THREAD."

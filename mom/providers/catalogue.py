@@ -1,5 +1,7 @@
 """From a name such as `anthropic/claude-sonnet-5-6` to a model."""
 
+from collections.abc import Mapping
+
 from ..config import Config, ModelFacts, Provider, SetupError
 from .llama import LlamaServer
 from .remote import RemoteModel
@@ -12,6 +14,7 @@ KNOWN = {
     "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     "gemini": Provider("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
 }
+_ACCOUNT = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
 _NO_KEY = "no-key-needed"
 
 
@@ -69,6 +72,16 @@ class Models:
         key = (
             _NO_KEY if url and variable not in config.env else config.require(variable, "your key")
         )
+        headers = _own_headers(name, config.env)
         if name == "anthropic":
-            return Endpoint(name, "messages", url, key, variable)
-        return Endpoint(name, "chat" if url else "responses", url, key, variable)
+            return Endpoint(name, "messages", url, key, variable, headers)
+        return Endpoint(name, "chat" if url else "responses", url, key, variable, headers)
+
+
+def _own_headers(provider: str, env: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """Those that the provider's SDK would take from the environment."""
+    lines = env.get(f"{provider.upper()}_CUSTOM_HEADERS", "").splitlines()
+    if provider == "openai":
+        lines += [f"{header}: {env[name]}" for name, header in _ACCOUNT.items() if name in env]
+    pairs = (line.split(":", 1) for line in lines if ":" in line)
+    return tuple((name.strip(), value.strip()) for name, value in pairs)

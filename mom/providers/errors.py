@@ -18,7 +18,8 @@ _OVERFLOW = re.compile(
 )
 _THROTTLED = re.compile(r"rate.?limit|throttl|per min", re.I)
 _UNPAID = re.compile(r"insufficient_quota|credit balance|billing_(error|hard)|usage limits", re.I)
-_INVALID = re.compile(r"invalid_(request|prompt|image)")
+_INVALID = re.compile(r"invalid_(request|prompt)|_image|image_")
+_BLOCKED = re.compile(r"bio_policy|misalignment_policy|data_residency")
 
 
 def status_of(error: Exception) -> int:
@@ -45,7 +46,7 @@ def classify(error: Exception, endpoint: Endpoint, model: str) -> ModelError:
     if status == 404:
         fix = "Check MOM_MODEL, or `model` in mom.yaml."
         return ModelError(Fault.LASTING, f"{who} has no model {model} ({message}). {fix}")
-    if status == 403:
+    if status == 403 or _BLOCKED.search(detail):
         return ModelError(Fault.LASTING, f"{who} does not allow this ({message}).")
     if status == 413 or (
         status != 429 and _OVERFLOW.search(detail) and not _THROTTLED.search(detail)

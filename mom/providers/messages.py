@@ -44,6 +44,7 @@ class Api:
         self._client = AsyncAnthropic(
             api_key=endpoint.key,
             base_url=endpoint.base_url,
+            default_headers=dict(endpoint.headers),
             max_retries=0,
             open_telemetry=False,
             http_client=DefaultAioHttpClient(),
@@ -52,6 +53,7 @@ class Api:
     async def describe(self, profile: Profile) -> None:
         info: Any = await self._client.get(f"/v1/models/{quote(profile.id, '')}", cast_to=object)
         profile.window, profile.max_output = info.get("max_input_tokens"), info.get("max_tokens")
+        profile.retired = info.get("lifecycle") == "retired"
         with contextlib.suppress(KeyError, TypeError):
             profile.images = info["capabilities"]["image_input"]["supported"]
             profile.thinks = info["capabilities"]["thinking"]["types"]["adaptive"]["supported"]

@@ -20,6 +20,7 @@ class Client:
         self._client = AsyncOpenAI(
             api_key=endpoint.key,
             base_url=endpoint.base_url,
+            default_headers=dict(endpoint.headers),
             max_retries=0,
             http_client=DefaultAioHttpClient(),
         )

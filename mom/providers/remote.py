@@ -60,6 +60,8 @@ class RemoteModel:
     async def check(self) -> None:
         """Raise SetupError if the provider says that the key or the model's name is wrong."""
         await self.ready()
+        if self._profile.retired:
+            raise SetupError(f"{self.name} is retired. Change MOM_MODEL, or `model` in mom.yaml.")
         if self._refusal:
             raise SetupError(self._refusal)
 

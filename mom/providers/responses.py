@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     )
     from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
-_STOPS = {"max_output_tokens": Stop.LENGTH, "content_filter": Stop.REFUSAL}
+_STOPS = {"": Stop.END, "content_filter": Stop.REFUSAL}  # any other reason is some limit
 
 
 class Failed(Exception):
@@ -108,8 +108,8 @@ async def _assemble(events: AsyncIterable[Any], on_text: OnText) -> Reply:
                 raise Failed(event)
     if response is None:
         raise CutShort
-    reason = (response.get("incomplete_details") or {}).get("reason", "")
-    reply = Reply("", stop=_STOPS.get(reason, Stop.END))
+    reason = (response.get("incomplete_details") or {}).get("reason") or ""
+    reply = Reply("", stop=_STOPS.get(reason, Stop.LENGTH))
     reply.usage = usage_from(response.get("usage") or {}, "input_tokens", "output_tokens")
     for item in (items := items or response.get("output") or []):
         if item["type"] == "message":

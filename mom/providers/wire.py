@@ -20,6 +20,7 @@ class Endpoint:
     base_url: str | None
     key: str
     key_variable: str
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Profile:
     max_output: int | None = None
     images: bool = True
     thinks: bool = False
+    retired: bool = False
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
 
 

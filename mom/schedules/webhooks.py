@@ -6,6 +6,7 @@ import hmac
 import logging
 import re
 import secrets
+import socket
 import time
 import uuid
 from collections import defaultdict, deque
@@ -96,7 +97,10 @@ class Webhooks:
         return group
 
     def _url(self, job: Job) -> str:
-        return f"http://{self._address}/hooks/{job.id}"
+        host, _, port = self._address.rpartition(":")
+        host = socket.gethostname() if host in ("0.0.0.0", "[::]") else host or "127.0.0.1"
+        site = self._jobs.router.services.config.settings.public_url or f"http://{host}:{port}"
+        return f"{site.rstrip('/')}/hooks/{job.id}"
 
     async def _receive(self, request: web.Request) -> web.Response:
         if not (job := self._jobs.by_id.get(request.match_info["id"])) or not job.name:

@@ -25,6 +25,10 @@ def invocation(skill: Skill, program: str, *arguments: str) -> str:
     return f'MOM_PROGRAM={shlex.quote(program)} "$MOM_RUN/skill" {line}'
 
 
+def _acts(skill: Skill | None) -> bool:
+    return skill is not None and skill.acts_unasked
+
+
 class Extensions:
     def __init__(self, folder: Path, sandbox: Sandbox, copies: Copies, library: Library) -> None:
         self._path, self._sandbox = folder / "switches.json", sandbox
@@ -35,17 +39,21 @@ class Extensions:
             self._switches = msgspec.json.decode(self._path.read_bytes(), type=dict[str, bool])
 
     async def notice_changes(self) -> None:
-        """What this channel wrote is on here. A skill that is gone takes its switch with it."""
-        shared, switches = self._library.main.skills, dict(self._switches)
-        for name in {*self._copies.unrecorded, *self._copies.draft_trees}:
-            skill = self._copies.current(name)
-            if skill and skill.acts_unasked and not (name in shared and shared[name].acts_unasked):
+        """What this channel wrote is on here. The switch goes when the skill's hooks do, or it
+        would let in whichever hooks come under that name later."""
+        main, copies, switches = self._library.main, self._copies, dict(self._switches)
+        for name in {*copies.unrecorded, *copies.draft_trees}:
+            if _acts(copies.current(name)) and not _acts(main.skills.get(name)):
                 switches.setdefault(name, True)
-        there = (self._library.main.trees, self._copies.draft_trees, self._copies.unrecorded)
-        await self._keep({n: on for n, on in switches.items() if any(n in each for each in there)})
+
+        def still_acts(name: str) -> bool:
+            unsettled = name in copies.unrecorded or name in copies.draft_trees
+            return unsettled or name in main.broken or _acts(main.skills.get(name))
+
+        await self._keep({name: on for name, on in switches.items() if still_acts(name)})
 
     async def switch(self, name: str, on: bool) -> None:
-        if not (skill := self._copies.current(name)) or not skill.acts_unasked:
+        if not _acts(self._copies.current(name)):
             raise SkillError(f"There is no skill `{name}` with hooks or MCP servers.")
         await self._keep(self._switches | {name: on})
 
@@ -61,14 +69,10 @@ class Extensions:
 
     def command(self, word: str) -> tuple[Skill, str] | None:
         """A command is asked for, so it needs no switch."""
-        return next(
-            (
-                (s, s.table("commands")[word])
-                for s in self._with_commands()
-                if word in s.table("commands")
-            ),
-            None,
-        )
+        for skill in self._with_commands():
+            if program := skill.table("commands").get(word):
+                return skill, program
+        return None
 
     def command_words(self) -> list[str]:
         return sorted({word for skill in self._with_commands() for word in skill.table("commands")})

@@ -43,6 +43,7 @@ class Hearing:
         thread = await self._inbox.thread_of(f"{channel}:{root}") if direct or ts != root else None
         if direct and not thread and ts == root:
             thread = await self._inbox.last_thread(channel, float(ts) - DM_CONTINUES_FOR, float(ts))
+            thread = thread or await self._inbox.unanswered_thread(channel, float(ts))
         if direct or self._me in mentioned:
             return self._message(channel, event, Kind.REQUEST, thread)
         if ts == root or not await self._inbox.was_called(channel, thread or root, float(ts)):
@@ -99,7 +100,8 @@ class Hearing:
 
     async def history(self, channel: str) -> History:
         async def replies(root: str) -> list[Json]:
-            found = self._api.pages("conversations.replies", "messages", channel=channel, ts=root)
+            where: Json = {"channel": channel, "ts": root}
+            found = self._api.pages("conversations.replies", "messages", unhurried=True, **where)
             return [event async for event in found if event["ts"] != root]
 
         events: list[Json] = []

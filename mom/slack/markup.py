@@ -16,9 +16,8 @@ def text_of(message: Json) -> str:
     """With what it quotes or forwards, and what a bot put in blocks. Mentions stay as <@U…>."""
     parts = [message.get("text") or ""]
     # A person's rich_text blocks only repeat their text.
-    others = [
-        b for b in message.get("blocks") or () if b.get("type") != "rich_text" or not parts[0]
-    ]
+    repeated = "rich_text" if parts[0] and not message.get("bot_id") else None
+    others = [block for block in message.get("blocks") or () if block.get("type") != repeated]
     parts += [text for text in _strings(others) if text not in parts[0]]
     for attachment in message.get("attachments") or ():
         inner = dict.fromkeys(_strings(attachment)) or [attachment.get("fallback", "")]

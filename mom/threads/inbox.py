@@ -108,6 +108,12 @@ class Inbox:
         rows = await self._database.execute(sql, channel, since, until)
         return rows[0][0] if rows else None
 
+    async def unanswered_thread(self, channel: str, until: float) -> str | None:
+        sql = """SELECT thread FROM inbox INDEXED BY inbox_waiting WHERE message IS NOT NULL
+            AND at <= ? AND channel = ? AND kind = 'request' AND author != '' ORDER BY at DESC"""
+        rows = await self._database.execute(sql, until, channel)
+        return rows[0][0] if rows else None
+
     async def speakers(self, channel: str, thread: str, until: float) -> set[str]:
         sql = """SELECT DISTINCT author FROM inbox
             WHERE channel = ? AND thread = ? AND at <= ? AND author != '' """

@@ -1,13 +1,15 @@
 """Hide secrets: tokens known by their shape, and a channel's stored values."""
 
+import asyncio
 import base64
 import json
 import re
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from urllib.parse import quote
 
 MASK = "[secret hidden]"
 LABEL = re.compile(r"\[secret [A-Z][A-Z0-9_]*(?: #\d+| in part)?\]")
+LARGE = 2**16  # characters
 _TELLING = 8  # characters; less of a secret gives nothing away
 _TOKENS = re.compile(
     r"""(?<![A-Za-z0-9])(?:
@@ -34,10 +36,9 @@ class Mask:
             for number, form in enumerate(dict.fromkeys(_forms(value)), 1):
                 self._labels.setdefault(form, f"[secret {name}{f' #{number}' * (number > 1)}]")
         self._values = {label: form for form, label in self._labels.items()}
-        forms = sorted(self._labels, key=len, reverse=True)
+        self._forms = forms = sorted(self._labels, key=len, reverse=True)
         self._longest = len(forms[0].encode()) if forms else 0
-        self._text = re.compile("|".join(map(re.escape, forms)) or r"\A(?!)")
-        self._bytes = re.compile(self._text.pattern.encode())
+        self._text = re.compile(_any_of(forms))
 
     def __bool__(self) -> bool:
         return bool(self._labels)
@@ -46,7 +47,12 @@ class Mask:
         return bool(self) and bool(self._text.search(text))
 
     def hide(self, text: str) -> str:
-        return self._text.sub(lambda found: self._labels[found[0]], text) if self else text
+        if not self:
+            return text
+        pattern = self._text
+        if len(text) > LARGE:
+            pattern = re.compile(_any_of(form for form in self._forms if form in text))
+        return pattern.sub(lambda found: self._labels[found[0]], text)
 
     def restore(self, text: str) -> str:
         return LABEL.sub(lambda found: self._values.get(found[0], found[0]), text) if self else text
@@ -76,9 +82,7 @@ class Mask:
         """With stars, so that the size stays as it was announced."""
         held = b""
         async for piece in pieces:
-            data = (
-                self._bytes.sub(lambda found: b"*" * len(found[0]), held + piece) if self else piece
-            )
+            data = await asyncio.to_thread(self._starred, held + piece) if self else piece
             cut = max(0, len(data) - self._longest)
             yield data[:cut]
             held = data[cut:]
@@ -86,11 +90,20 @@ class Mask:
 
     def places_in(self, data: bytes) -> Iterator[tuple[int, str]]:
         """The line and label of each secret."""
-        for found in self._bytes.finditer(data) if self else ():
-            yield (
-                data.count(b"\n", 0, found.start()) + 1,
-                self._labels[found[0].decode()].strip("[]"),
-            )
+        for found in self._among(data).finditer(data) if self else ():
+            line = data.count(b"\n", 0, found.start()) + 1
+            yield line, self._labels[found[0].decode()].strip("[]")
+
+    def _starred(self, data: bytes) -> bytes:
+        return self._among(data).sub(lambda found: b"*" * len(found[0]), data)
+
+    def _among(self, data: bytes) -> re.Pattern[bytes]:
+        return re.compile(_any_of(form for form in self._forms if form.encode() in data).encode())
+
+
+def _any_of(forms: Iterable[str]) -> str:
+    """Over much text, give only the forms that occur: one long match would hold up all threads."""
+    return "|".join(map(re.escape, forms)) or r"\A(?!)"
 
 
 def _forms(value: str) -> Iterator[str]:

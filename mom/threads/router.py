@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..agent.transcript import Transcript
 from ..background import Background
 from ..sandbox import SandboxError
-from ..skills.drafts import Origin, Person
+from ..skills.drafts import Draft, Origin, Person, State
 from . import commands, wording
 from .actions import Actions, Caller, act, mom
 from .channel import Channel, Services, transcript_path
@@ -41,6 +41,7 @@ class Router:
         self._threads: dict[tuple[str, str], Thread] = {}
         self._runs: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._work, self._deliveries = Background(), Background()
+        services.review.drafts.watchers.append(self._notice_taken_back)
 
     async def resume(self) -> None:
         """Take up what an earlier process left. Before any new message, to keep their order."""
@@ -149,6 +150,10 @@ class Router:
         recent.append(time.monotonic())
         # Not as its asker, so that what it is woken to do cannot add schedules.
         await self.tell(replace(origin, asker=Person("", "mom")), news, True)
+
+    def _notice_taken_back(self, draft: Draft) -> None:
+        if draft.state in (State.REJECTED, State.REVERTED, State.WITHDRAWN):
+            self._work.start(self.channel(draft.origin.channel).extensions.notice_changes())
 
     def _masked(self, message: Message) -> str:
         return mask_tokens(self.services.vault.mask(message.origin.channel).hide(message.text))

@@ -89,7 +89,8 @@ class Scripts:
         bench = dataclasses.replace(
             turn.bench, max_bytes=RESULT_BYTES, max_lines=2**31, for_script=True
         )
-        toolbox = Toolbox(turn.plain_tools(), bench, turn.wrappers)
+        wrappers = dataclasses.replace(turn.tool_path, for_script=True).wrappers
+        toolbox = Toolbox(turn.plain_tools(), bench, wrappers)
         saved = {
             key.removeprefix(_STORE): v for key, v in state.items() if key.startswith(_STORE) and v
         }

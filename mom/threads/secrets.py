@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MIN_LENGTH, MAX_LENGTH, MAX_COUNT = 6, 10_000, 100
 _NAME = re.compile(r"(?!MOM_|LD_|BASH|(?:PATH|HOME|ENV|IFS|LANG)$)[A-Z][A-Z0-9_]{0,63}")
+_ORDINARY = re.compile(r"[A-Z]?[a-z]{,15}|\d{,9}")
 _NO_MASK = Mask({})
 
 
@@ -60,6 +61,11 @@ class Vault:
         value = value.strip().replace("\r\n", "\n")
         if not MIN_LENGTH <= len(value) <= MAX_LENGTH or "\0" in value:
             raise ActionError(f"A secret is text of {MIN_LENGTH} to {MAX_LENGTH:,} characters.")
+        if _ORDINARY.fullmatch(value):
+            raise ActionError(
+                "A plain word or a short number also occurs in ordinary text, so it cannot be "
+                "hidden. Use a stronger secret."
+            )
         if len(self.of(channel).keys() | {name}) > MAX_COUNT:
             raise ActionError(f"A channel holds at most {MAX_COUNT} secrets. Remove one first.")
         sealed = await self.seal(value)

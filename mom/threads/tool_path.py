@@ -1,5 +1,6 @@
 """What stands around every tool call, whether the model, a script or an MCP client makes it."""
 
+import asyncio
 import contextlib
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ from ..agent.tool import Arguments, Output, Proceed, ToolError, Wrapper
 from ..sandbox import SandboxError
 from ..skills.drafts import Origin
 from .channel import Channel
-from .masking import LABEL, Mask
+from .masking import LABEL, LARGE, Mask
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class ToolPath:
     channel: Channel
     origin: Origin
     thread: str
+    for_script: bool = False  # then a result is data, and gets no notes
 
     @property
     def wrappers(self) -> list[Wrapper]:
@@ -30,6 +32,8 @@ class ToolPath:
                 notes = self._lacking_secrets({name for name, _ in sandbox.skill_uses})
         except SandboxError as error:
             raise ToolError(f"Cannot use the sandbox: {error}") from None
+        if self.for_script:
+            return output
         if tool == "read" and "{baseDir}" in output.text:  # some skills for other agents have this
             notes.append("[In a skill, {baseDir} is the skill's folder.]")
         return replace(output, text="\n".join([output.text, *notes])) if notes else output
@@ -48,8 +52,13 @@ class ToolPath:
                 "To change a file that holds one, use edit."
             )
         output = await proceed(arguments)
-        # The call may have removed a secret, or another thread added one.
-        return replace(output, text=self.channel.mask().hide(mask.hide_excerpt(output.text)))
+        now = self.channel.mask()  # the call may have removed a secret, or another thread added one
+
+        def hidden() -> Output:
+            text = mask.hide_excerpt(output.text)
+            return replace(output, text=text if now is mask else now.hide(text))
+
+        return await asyncio.to_thread(hidden) if now and len(output.text) > LARGE else hidden()
 
     async def _through_hooks(self, tool: str, proceed: Proceed, arguments: Arguments) -> Output:
         hooks, env = self.channel.extensions.through_hooks, self.channel.env(self.thread)

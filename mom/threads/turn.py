@@ -124,8 +124,8 @@ class Turn:
         ]
         await models[0].ready()
         self.bench = Bench(channel.sandbox, {})
-        self.wrappers = ToolPath(channel, self.origin, self.transcript.path.stem).wrappers
-        self._tools = Toolbox[Bench]([], self.bench, self.wrappers)
+        self.tool_path = ToolPath(channel, self.origin, self.transcript.path.stem)
+        self._tools = Toolbox[Bench]([], self.bench, self.tool_path.wrappers)
         self._agent = Agent(self.transcript, models, self._tools, self)
         self._prompt, self._scripts = Prompt(channel, self.transcript), Scripts(self)
         self._offer_tools()

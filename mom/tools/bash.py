@@ -2,7 +2,7 @@ import re
 
 from msgspec import Struct
 
-from ..agent.tool import Output, ToolError, tool
+from ..agent.tool import Looks, Output, ToolError, tool
 from ..sandbox import Finished
 from ..sandbox.guest.commands import MAX_SPILL
 from .bench import Bench, attempt
@@ -27,13 +27,13 @@ class BashArgs(Struct):
     timeout: float = 300
 
 
-def _only_looks(args: BashArgs) -> bool:
+def _only_looks(args: BashArgs) -> Looks:
     """Errs towards no: running in order is only slower."""
     command = _HARMLESS.sub("", args.command)
-    parts = (part.strip() for part in re.split(r"[;&|\n]", command))
-    return not re.search(r"[>`(]", command) and all(
-        _LOOKS.fullmatch(part) for part in parts if part
-    )
+    parts = [part.strip() for part in re.split(r"[;&|\n]", command) if part.strip()]
+    if re.search(r"[>`(]|--output|--pre\b", command) or not all(map(_LOOKS.fullmatch, parts)):
+        return False
+    return "after a wait" if any(part.startswith("sleep") for part in parts) else True
 
 
 @tool(only_looks=_only_looks)
