@@ -5,7 +5,7 @@ import sys
 import click
 
 from ..config import Config
-from .running import call, say, table
+from .running import call, reaching, say, table
 
 
 @click.group()
@@ -40,12 +40,25 @@ def list_() -> None:
 @click.argument("channel")
 @click.argument("command", nargs=-1)
 def shell(channel: str, command: tuple[str, ...]) -> None:
-    """Run a command in a channel's sandbox, or each line of input in a fresh shell."""
+    """Open a shell in a channel's sandbox, or run COMMAND there.
+
+    Each line of piped input runs in a fresh shell.
+    """
+    if not command and sys.stdin.isatty():
+        sys.exit(asyncio.run(_attach(Config.load(), channel)))
     code, lines = 0, [command[0] if len(command) == 1 else shlex.join(command)]
     for line in lines if command else sys.stdin:
         code, output = call("sandbox_run", channel=channel, command=line)
-        say(output.removesuffix("\n"))
+        if output:
+            say(output.removesuffix("\n"))
     sys.exit(code)
+
+
+async def _attach(config: Config, channel: str) -> int:
+    from ..terminal.shell import attach
+
+    async with reaching(config):
+        return await attach(config.home, channel, config.env.get("TERM", "dumb"))
 
 
 @sandbox.command()

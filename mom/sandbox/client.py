@@ -59,16 +59,23 @@ class _Listing(msgspec.Struct):
 
 
 class Program:
-    def __init__(self, request: Callable[[str, bytes], Awaitable[bytes]]) -> None:
+    def __init__(self, request: Callable[..., Awaitable[tuple[dict[str, int], bytes]]]) -> None:
         self._request = request
 
     async def feed(self, data: bytes) -> None:
         await self._request("feed", data)
 
+    async def resize(self, size: Sequence[int]) -> None:
+        await self._request("resize", size=size)
+
+    async def end(self) -> int:
+        """Its exit code."""
+        return (await self._request("end"))[0].get("code", 1)
+
     async def output(self) -> AsyncIterator[bytes]:
         """When the program ends, this raises SandboxError with its last words."""
         while True:
-            yield await self._request("drain", b"")
+            yield (await self._request("drain"))[1]
 
 
 class Sandbox:
@@ -126,16 +133,20 @@ class Sandbox:
         return msgspec.structs.replace(finished, tail=tail[-keep:], timed_out=timed_out)
 
     @contextlib.asynccontextmanager
-    async def program(self, command: str, env: Mapping[str, str]) -> AsyncIterator["Program"]:
-        """Start a program to talk to. It is killed on the way out."""
+    async def program(
+        self, command: str, env: Mapping[str, str], size: Sequence[int] = ()
+    ) -> AsyncIterator["Program"]:
+        """Start a program to talk to, on a terminal if given columns and rows. Leaving kills it."""
         connection, name = await self._connect(), uuid.uuid4().hex
 
-        async def request(operation: str, data: bytes = b"", **arguments: object) -> bytes:
+        async def request(
+            operation: str, data: bytes = b"", **arguments: object
+        ) -> tuple[dict[str, int], bytes]:
             _, response = connection.send(operation, data, name=name, **arguments)
-            return (await self._result(connection, response, object))[1]
+            return await self._result(connection, response, dict[str, int])
 
         try:
-            await request("spawn", command=command, env=env)
+            await request("spawn", command=command, env=env, size=size)
             yield Program(request)
         finally:
             with contextlib.suppress(SandboxError):

@@ -1,13 +1,15 @@
 """What the host's commands do, inside the process that owns the home."""
 
 import asyncio
+import contextlib
 import getpass
 import uuid
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
 from ..config import SetupError
-from ..sandbox import SandboxError
+from ..sandbox import Sandbox, SandboxError
 from ..skills import packs
 from ..skills.drafts import Draft, Origin, Person, State, Verdict
 from ..skills.format import Skill, SkillError
@@ -17,8 +19,9 @@ from ..threads.commands import check_settings
 from ..threads.messages import TERMINAL, ActionError, Message
 from ..threads.router import Router
 from ..threads.spending import Grouping
+from . import shell
 from .backup import back_up
-from .control import Emit, Failure, Json
+from .control import Caller, Emit, Failure, Json
 from .front import TerminalFront
 
 
@@ -32,10 +35,13 @@ class Console:
         self._user = Person(f"host-{getpass.getuser()}", getpass.getuser())
         self._checked = False
 
-    async def handle(self, name: str, arguments: Json, emit: Emit) -> Any:
+    async def handle(self, name: str, arguments: Json, caller: Caller) -> Any:
         try:
             if name == "ask":
-                return await self._ask(emit, **arguments)
+                return await self._ask(caller.emit, **arguments)
+            if name == "shell":
+                async with self._using_sandbox(arguments.pop("channel")) as sandbox:
+                    return await shell.serve(sandbox, caller, **arguments)
             if name.startswith("skills"):
                 await self._library.refresh()
             return await getattr(self, f"do_{name}")(**arguments)
@@ -93,12 +99,8 @@ class Console:
         await self._router.channel(channel).sandbox.reset()
 
     async def do_sandbox_run(self, channel: str, command: str) -> tuple[int, str]:
-        await self._require_sandbox(channel)
-        owner = self._router.channel(channel)
-        origin = Origin(channel, uuid.uuid4().hex, "", self._user)
-        async with owner.using_sandbox(origin, command) as sandbox:
+        async with self._using_sandbox(channel, command) as sandbox:
             done = await sandbox.run(command, timeout=86_400, keep=2**24)
-        await self._router.record_skills(owner)
         return done.code, done.tail.decode(errors="replace")
 
     async def do_skills_list(self) -> Json:
@@ -211,6 +213,17 @@ class Console:
             problem = "Several drafts have the name" if found else "No draft waits under"
             raise Failure(f"{problem} {which}. Use a number from `mom skills pending`.")
         return found[0]
+
+    @contextlib.asynccontextmanager
+    async def _using_sandbox(self, channel: str, command: str = "") -> AsyncIterator[Sandbox]:
+        await self._require_sandbox(channel)
+        owner = self._router.channel(channel)
+        origin = Origin(channel, uuid.uuid4().hex, "", self._user)
+        try:
+            async with owner.using_sandbox(origin, command) as sandbox:
+                yield sandbox
+        finally:
+            await self._router.record_skills(owner)
 
     async def _require_sandbox(self, channel: str) -> None:
         if channel != TERMINAL and channel not in dict(await self.do_sandbox_list()):

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 Emit = Callable[[Json], None]
-Handler = Callable[[str, Json, Emit], Awaitable[Any]]
+Handler = Callable[[str, Json, "Caller"], Awaitable[Any]]
 
 _LINE = 2**28
 
@@ -29,6 +29,23 @@ class Failure(Exception):
 
 class Taken(Exception):
     """Another process owns the home. The message is its role."""
+
+
+class Caller:
+    """The other end of a call that is under way."""
+
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self.said = asyncio.Queue[Json]()
+        self._writer = writer
+
+    def emit(self, line: Json) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(msgspec.json.encode(line) + b"\n")
+
+    async def send(self, line: Json) -> None:
+        """Waits for a caller who has fallen behind."""
+        self.emit(line)
+        await self._writer.drain()
 
 
 @contextlib.contextmanager
@@ -94,28 +111,31 @@ async def listening(home: Path, handle: Handler, *, patient: bool = False) -> As
 async def _answer(
     handle: Handler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    def emit(line: Json) -> None:
-        if not writer.is_closing():
-            writer.write(msgspec.json.encode(line) + b"\n")
+    caller = Caller(writer)
+
+    async def listen() -> None:
+        with contextlib.suppress(ConnectionError):
+            async for line in reader:
+                caller.said.put_nowait(msgspec.json.decode(line))
 
     with contextlib.closing(writer), contextlib.suppress(ConnectionError):
         if not (line := await reader.readline()):
             return
         name, arguments = msgspec.json.decode(line)
-        call = asyncio.ensure_future(handle(name, arguments, emit))
-        hung_up = asyncio.ensure_future(reader.read())
+        call = asyncio.ensure_future(handle(name, arguments, caller))
+        hung_up = asyncio.ensure_future(listen())
         try:
             await asyncio.wait([call, hung_up], return_when=asyncio.FIRST_COMPLETED)
         finally:
             call.cancel()
             hung_up.cancel()
         try:
-            emit({"result": await call})
+            caller.emit({"result": await call})
         except Failure as failure:
-            emit({"failure": str(failure)})
+            caller.emit({"failure": str(failure)})
         except Exception as error:
             log.exception("A command failed")
-            emit({"failure": f"That failed, because of a fault in mom ({error!r})."})
+            caller.emit({"failure": f"That failed, because of a fault in mom ({error!r})."})
         await writer.drain()
 
 
@@ -132,11 +152,24 @@ async def is_listening(home: Path) -> bool:
     return True
 
 
-async def call(home: Path, name: str, arguments: Json, on_event: Emit = lambda _: None) -> Any:
+async def call(
+    home: Path,
+    name: str,
+    arguments: Json,
+    on_event: Emit = lambda _: None,
+    more: asyncio.Queue[Json] | None = None,
+) -> Any:
+    """What is put in `more` meanwhile reaches the handler as `Caller.said`."""
+
+    async def pass_on() -> None:
+        while more:
+            writer.write(msgspec.json.encode(await more.get()) + b"\n")
+
     with contextlib.suppress(ConnectionError, FileNotFoundError):
         reader, writer = await _connect(home)
-        with contextlib.closing(writer):
+        with contextlib.closing(writer), contextlib.ExitStack() as stack:
             writer.write(msgspec.json.encode([name, arguments]) + b"\n")
+            stack.callback(asyncio.create_task(pass_on()).cancel)
             async for line in reader:
                 match msgspec.json.decode(line):
                     case {"result": result}:

@@ -1,26 +1,25 @@
-"""A program that the harness talks to over its standard input and output."""
+"""Programs that the harness talks to, over pipes or on a terminal."""
 
 import contextlib
+import fcntl
+import io
 import os
 import select
 import signal
+import struct
 import subprocess
+import termios
 
 _QUIET_SECONDS = 30
+_MAX_LOG = 2**20
 
 
 class Program:
     def __init__(self, command: str, env: dict[str, str], log: str) -> None:
-        self._log = log
-        with open(log, "wb") as errors:
-            self._process = subprocess.Popen(
-                ["bash", "-c", command],
-                env=env,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                start_new_session=True,
-            )
+        self._log = io.FileIO(log, "a+")
+        os.unlink(log)  # so that it goes with the program
+        pipe = subprocess.PIPE
+        self._process = _start(command, env, pipe, pipe, self._log.fileno())
 
     def feed(self, data: bytes) -> None:
         assert self._process.stdin
@@ -31,14 +30,68 @@ class Program:
         """What it has printed, which after a quiet while is nothing. Raises once it has ended."""
         assert self._process.stdout
         if not select.select([self._process.stdout], [], [], _QUIET_SECONDS)[0]:
-            return b""
-        if data := os.read(self._process.stdout.fileno(), 2**20):
-            return data
-        with open(self._log, "rb") as errors:
-            errors.seek(max(0, os.path.getsize(self._log) - 500))
-            raise EOFError(f"it ended. {errors.read().decode(errors='replace')}".strip())
+            data = b""
+        elif not (data := os.read(self._process.stdout.fileno(), 2**20)):
+            self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 500))
+            raise EOFError(f"it ended. {self._log.read(500).decode(errors='replace')}".strip())
+        if self._log.seek(0, os.SEEK_END) > _MAX_LOG:
+            self._log.truncate(0)
+        return data
 
-    def end(self) -> None:
-        with contextlib.suppress(OSError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+    def end(self) -> int:
+        return _kill(self._process)
+
+
+class Terminal:
+    """The same on a pty, which bash takes as its controlling terminal."""
+
+    def __init__(self, command: str, env: dict[str, str], size: list[int]) -> None:
+        ours, theirs = os.openpty()
+        self._pty = io.FileIO(ours, "r+")  # closed by whichever thread lets go of it last
+        os.set_blocking(ours, False)
+        self.resize(size)
+        with io.FileIO(theirs):
+            self._process = _start(command, env, theirs, theirs, theirs)
+
+    def resize(self, size: list[int]) -> None:
+        columns, rows = size
+        fcntl.ioctl(self._pty, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def feed(self, data: bytes) -> None:
+        """Keys that nothing reads are dropped: to wait for ever would get the sandbox stopped."""
+        while data and select.select([], [self._pty], [], 1)[1]:
+            data = data[self._pty.write(data) or 0 :]
+
+    def drain(self) -> bytes:
+        for _ in range(_QUIET_SECONDS * 10):
+            ended = self._process.poll() is not None  # a background job may keep the pty open
+            if select.select([self._pty], [], [], 0.1)[0]:
+                return self._pty.read(2**16) or b""
+            if ended:
+                raise EOFError("it ended")
+        return b""
+
+    def end(self) -> int:
+        self._process.send_signal(signal.SIGHUP)  # which a shell passes on to its jobs
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        return _kill(self._process)
+
+
+def _start(command: str, env: dict[str, str], *ends: int) -> "subprocess.Popen[bytes]":
+    stdin, stdout, stderr = ends
+    return subprocess.Popen(
+        ["bash", "-c", command],
+        env=env,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        start_new_session=True,
+    )
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> int:
+    with contextlib.suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
+    code = process.wait()
+    return code if code >= 0 else 128 - code

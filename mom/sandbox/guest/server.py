@@ -14,7 +14,7 @@ from typing import Any
 
 from . import commands, files
 from .frames import LENGTHS, frame
-from .programs import Program
+from .programs import Program, Terminal
 from .shelf import Shelf
 
 MAX_MEMORY = 2**16
@@ -64,7 +64,7 @@ class Guest:
         self._env["BASH_FUNC_command_not_found_handle%%"] = _NOT_FOUND
         self._env["BASH_FUNC_tmux%%"] = _TMUX
         self._running: dict[int, commands.Command] = {}
-        self._programs: dict[str, Program] = {}
+        self._programs: dict[str, Program | Terminal] = {}
         self._askers: dict[int, socket.socket] = {}
         self._memory_stamp: object = "never seen"
         threading.Thread(target=self._listen, args=(_listener(run),), daemon=True).start()
@@ -136,8 +136,14 @@ class Guest:
             command.kill()
         return {}, b""
 
-    def do_spawn(self, _: bytes, name: str, command: str, env: dict[str, str]) -> Answer:
-        self._programs[name] = Program(command, {**self._env, **env}, f"{self._spills}/{name}.log")
+    def do_spawn(self, _: bytes, name: str, command: str, env: Json, size: list[int]) -> Answer:
+        env, log = {**self._env, **env}, f"{self._spills}/{name}.log"
+        self._programs[name] = Terminal(command, env, size) if size else Program(command, env, log)
+        return {}, b""
+
+    def do_resize(self, _: bytes, name: str, size: list[int]) -> Answer:
+        if isinstance(program := self._programs[name], Terminal):
+            program.resize(size)
         return {}, b""
 
     def do_feed(self, data: bytes, name: str) -> Answer:
@@ -148,8 +154,7 @@ class Guest:
         return {}, self._programs[name].drain()
 
     def do_end(self, _: bytes, name: str) -> Answer:
-        self._programs.pop(name).end()
-        return {}, b""
+        return {"code": self._programs.pop(name).end()}, b""
 
     def do_busy(self, _: bytes) -> Answer:
         # With a process namespace of its own, the guest is process 2, below bubblewrap's init.
