@@ -110,6 +110,15 @@ async def test_a_backup_made_while_serving_restores_into_an_empty_home(mom, tmp_
     await mom.approve(asked)
 
 
+async def test_a_sandbox_that_never_stops_clears_old_overflow_files(sandbox):
+    old, recent = [(await sandbox.run("seq 99", timeout=60, keep=9)).spill for _ in range(2)]
+    ageing = f"mkdir {old}.d; touch -d '8 days ago' {old} {old}.d; touch -d '6 days ago' {recent}"
+    await sandbox.run(ageing, timeout=60)
+    new = (await sandbox.run("seq 99", timeout=60, keep=9)).spill
+    left = (await sandbox.run("ls -d $MOM_STATE/output/*.txt", timeout=60)).tail.decode()
+    assert set(left.split()) == {recent, new} and sandbox.starts == 1
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 async def test_installed_outside_the_checkout(launch, tmp_path, source):
     uv = shutil.which("uv") or ROOT / ".uv/bin/uv"

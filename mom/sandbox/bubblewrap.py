@@ -168,6 +168,10 @@ class Bubblewrap:
         return self._outside
 
     async def _unpack(self, archive: Path, base: Path) -> None:
+        for old in base.parent.glob("*-*"):  # what an interrupted build left
+            if old.is_dir() and not old.with_suffix(".ready").exists():
+                await self._empty(old)
+                old.rmdir()
         self._own(base)
         tar = [self._programs["tar"], "--numeric-owner", "--exclude=./dev/*", "-xpC", "base"]
         with archive.open("rb") as file:

@@ -72,8 +72,9 @@ class Guest:
     def _clear_old_spills(self) -> None:
         os.makedirs(self._spills, exist_ok=True)
         for entry in os.scandir(self._spills):
-            if entry.stat().st_mtime < time.time() - SPILL_DAYS * 86400:
-                os.unlink(entry.path)
+            with contextlib.suppress(OSError):  # a folder, or another thread was first
+                if entry.stat().st_mtime < time.time() - SPILL_DAYS * 86400:
+                    os.unlink(entry.path)
 
     def receive(self, request: Json, data: bytes) -> None:
         """Commands start here, in order, so that a `kill` cannot overtake its `run`."""
@@ -129,7 +130,9 @@ class Guest:
             log = f"{self._env['MOM_RUN']}/uses/{command.mark}"
             used = files.read(log, 0, 2**16)[1].decode(errors="replace").split()
             os.unlink(log)
-        return {"code": code, "skills_used": used, **output.close()}, bytes(output.tail)
+        if (kept := output.close())["spill"]:  # a sandbox may never start again
+            self._clear_old_spills()
+        return {"code": code, "skills_used": used, **kept}, bytes(output.tail)
 
     def do_kill(self, _: bytes, target: int) -> Answer:
         if command := self._running.get(target):
