@@ -13,7 +13,7 @@ install_debian_packages() {
     echo "Running: ${as_root[*]} apt-get install ${missing[*]}" >&2
     "${as_root[@]}" apt-get update -qq >&2
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+        apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null  # errors still show
 }
 
 # Its arguments go to `uv pip install`.

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import dataclasses
+import shlex
+import shutil
 import sys
 from typing import Any
 
@@ -17,6 +19,7 @@ from .running import say
 from .sandbox import build
 
 OPEN_MODEL = "ggml-org/gpt-oss-20b-GGUF"
+_OPEN_MODEL_NEEDS = "is a download of 12 GB, and needs about 16 GB of memory"
 
 
 @click.command()
@@ -35,7 +38,9 @@ def init(context: click.Context) -> None:
 
         asyncio.run(setup.say_hello(config, greeted))
         say("mom has said hello in a DM.")
-    say(f"Done. Start her with: mom {'serve' if with_slack else 'chat'}")
+    if context.find_root().invoked_subcommand:  # a bare `mom` goes on to start her
+        program = "mom" if shutil.which("mom") else shlex.quote(sys.argv[0])
+        say(f"Done. Start her with: {program} {'serve' if with_slack else 'chat'}")
 
 
 def _choose_model(config: Config) -> None:
@@ -48,6 +53,7 @@ def _choose_model(config: Config) -> None:
             "Which model? `local` needs llama.cpp and no key", "anthropic", type=choices
         )
         if provider == "local":
+            say(f"{OPEN_MODEL} {_OPEN_MODEL_NEEDS}.")
             answers = {
                 "MOM_MODEL": "llama/" + click.prompt("A GGUF file or a hub repository", OPEN_MODEL)
             }

@@ -47,7 +47,8 @@ class Models:
         if (key := (endpoint, model_id, facts)) not in self._models:
             server = None
             if not endpoint:
-                tuning = {k: v for k, v in config.env.items() if k.startswith(("LLAMA_", "HF_"))}
+                own = ("LLAMA_", "HF_", "MODEL_ENDPOINT")
+                tuning = {k: v for k, v in config.env.items() if k.startswith(own)}
                 server = LlamaServer(model_id, config.cache, config.plain_env | tuning)
                 endpoint = server.endpoint
             self._models[key] = RemoteModel(endpoint, model_id, facts, server)
