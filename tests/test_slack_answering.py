@@ -13,7 +13,7 @@ import pytest
 from driver import OTHER, Gate, bash, until
 
 from mom.slack.pages import Pages
-from rig import ALICE, BOB, GENERAL, Reply
+from rig import ALICE, BOB, GENERAL, MENTION, Reply
 from rig.slack_state import text_of
 from rig.soak import soak
 
@@ -215,13 +215,9 @@ async def test_requests_made_while_down_are_found_and_old_ones_asked_about(launc
     assert len(mom.model.requests) == 5 and not mom.slack.text(before_her_time)
 
     await mom.bot.stop()
-    stale = await mom.slack.mention("stale", OTHER, deliver=False)
-    mom.slack.space.messages[OTHER, ts := f"{time.time() - 86400:.6f}"] = (
-        mom.slack.space.messages.pop((OTHER, stale.ts))
-    )
-    stale.ts = ts
+    stale = mom.slack.space.post(OTHER, ALICE, time.time() - 86400, text=f"{MENTION} stale")
     with sqlite3.connect(mom.home / "state.db") as database:
-        database.execute("UPDATE marks SET at = ?", [float(ts) - 0.1])
+        database.execute("UPDATE marks SET at = ?", [float(stale.ts) - 0.1])
     before_her_time.deleted = True
     await mom.bot.start()
     await mom.sees("If you still want it", stale)

@@ -36,6 +36,7 @@ class Model:
     def __init__(self, script: Script = lambda _: "ok") -> None:
         self.script = script
         self.requests: list[Request] = []
+        self.keeps_history = True  # False: an answered request keeps only what was new in it
         self.models: dict[str, Json] | None = None  # what the Models API knows; None for any id
         self.unknown_paths: set[str] = set()
         self.url = ""
@@ -102,6 +103,8 @@ class Model:
             return web.Response()
         finally:
             request.done_at = now()
+            if not self.keeps_history:
+                request.forget_history()
 
     async def _decide(self, request: Request) -> Reply:
         if request.rejected:

@@ -86,6 +86,9 @@ class Request:
         """The system prompt and every message, for `in` checks."""
         return "\n".join([self.system, *(turn.text for turn in self.messages)])
 
+    def forget_history(self) -> None:
+        self.messages, self.body, self.tools, self.system = self._news(), {}, {}, ""
+
     def _news(self) -> list[Turn]:
         said = [n for n, turn in enumerate(self.messages) if turn.role == "assistant"]
         return self.messages[said[-1] + 1 :] if said else self.messages

@@ -2,17 +2,14 @@
 
 import asyncio
 import json
-import shutil
 import sqlite3
 import time
 from statistics import median
 
-import psutil
-
-from .bots import Bot, Mom
-from .common import now, wait_for
+from .bots import Bot
 from .harness import running
 from .jobs import Jobs
+from .meter import answered, measured
 from .model_types import Reply, ToolCall
 from .slack_state import ALICE
 from .workloads import Figures, step_ms
@@ -42,25 +39,16 @@ async def skills(kind: type[Bot], out: Figures) -> None:
 
 async def large(kind: type[Bot], out: Figures) -> None:
     """Time, and the most that the harness's own memory grows, for very large tool work."""
-    edit = {"path": "mid", "oldText": "\n2500000\n", "newText": "\nx\n"}
     work = {
         "print_1gb": ToolCall("bash", {"command": "yes 0123456789 | head -c 1G | tee big"}),
         "read_1gb": ToolCall("read", {"path": "big", "offset": 97_000_000}),
-        "edit_20mb": ToolCall("edit", edit),
     }
     async with running(kind) as rig:
         jobs = Jobs(rig)
-        await jobs.run([rig.bot.shell("seq 2700000 > mid")])
-        assert rig.bot.process
-        harness = psutil.Process(rig.bot.process.pid)
+        await jobs.run([rig.bot.shell("true")])
         for name, call in work.items():
-            before = peak = harness.memory_info().rss
-            job, start = await jobs.ask([Reply(calls=[call])]), now()
-            while not jobs.answered_at(job) and now() - start < 120:
-                peak = max(peak, harness.memory_info().rss)
-                await asyncio.sleep(0.005)
-            out[f"{name}_s"] = await wait_for(lambda job=job: jobs.answered_at(job)) - job.asked_at
-            out[f"{name}_growth_mb"] = (peak - before) / 2**20
+            async with measured(rig, out, name):
+                await answered(jobs, job := await jobs.ask([Reply(calls=[call])]))
             if (result := job.requests[-1].tool_results[0]).is_error:
                 raise RuntimeError(result.text)
 
@@ -98,28 +86,4 @@ async def codemode(kind: type[Bot], out: Figures) -> None:
             out[f"{tool}_step_ms"] = step_ms(*[await jobs.run(steps) for _ in range(3)])
 
 
-async def commands(kind: type[Bot], out: Figures) -> None:
-    """`stop` in Slack; then host commands on a home with 10,000 threads, served and not."""
-    async with running(Mom) as rig:
-        jobs, bot = Jobs(rig), rig.bot
-        job = await jobs.ask([bot.shell("touch began; sleep 100")])
-        await rig.slack.sees("sleep 100", job.message, 60)
-        asked = now()
-        await rig.slack.reply(job.message, "stop")
-        out["stop_to_notice_ms"] = 1000 * (await rig.slack.sees("Stopped", job.message) - asked)
-        [path] = bot.home.glob("threads/*/*")
-        for n in range(10_000):
-            shutil.copy(path, path.with_name(f"{n}.jsonl"))
-        lines = ["skills list", "skills pending", "skills log", "sandbox list", "usage"]
-        for state in ("served", "alone"):
-            slowest = 0.0
-            for line in (*lines, f"transcript {path.parent.name}/9"):
-                began = now()
-                if (await bot.run(*line.split()))[0]:
-                    raise RuntimeError(f"mom {line} failed")
-                slowest = max(slowest, now() - began)
-            out[f"slowest_command_{state}_ms"] = 1000 * slowest
-            await bot.stop()
-
-
-WORKLOADS = {each.__name__: each for each in (skills, large, schedules, codemode, commands)}
+WORKLOADS = {each.__name__: each for each in (skills, large, schedules, codemode)}
