@@ -103,6 +103,15 @@ async def test_a_call_that_is_only_repeated_is_pointed_out(mom):
     await mom.turn(*map(bash, ["echo a", "echo a", "echo a", "date +%N", "date +%N"]))
     results = [turn.text for turn in mom.last.messages if turn.role == "tool"]
     assert ["Same call" in text for text in results] == [False, True, True, False, False]
+    await mom.turn(*[bash("sleep 1; echo not yet")] * 2)
+    assert "Same call" not in mom.last.text
+
+
+async def test_a_mistaken_call_is_told_what_to_do_instead(mom):
+    paths = ["uname -r", "/etc", "/bin/ls"]
+    await mom.turn(*(call("read", path=path) for path in paths), bash("no-such-program"))
+    *reads, missing = [turn.text for turn in mom.last.messages if turn.role == "tool"]
+    assert ["call bash" in text.lower() for text in reads] == [True] * 3 and "install" in missing
 
 
 async def test_a_providers_variables_reach_only_that_provider(launch):

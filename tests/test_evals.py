@@ -97,10 +97,10 @@ async def test_an_error_is_neither_a_pass_nor_a_fail_and_is_run_again(evals, tmp
     def script(request):
         if "loop" in request.text:
             return bash("true")
-        return Reply(status=503, retry_after=0) if "down" in request.text else touches(request)
+        return Reply(status=503, retry_after=0) if "busy" in request.text else touches(request)
 
     evals.model.script = script
-    written = {name: TOUCH.replace("make it", name) for name in ("down", "fine", "loop")}
+    written = {name: TOUCH.replace("make it", name) for name in ("busy", "fine", "loop")}
     written["loop"] += "\nsteps: 2"
     code, output, errors = await evals.eval(**written, unfit=f"{TOUCH}\nsetup: exit 3")
     assert code == 1 and "1 of 2 passed, and 2 more errored" in output
@@ -172,7 +172,7 @@ GRADED = {
 
 async def test_each_grader_can_pass_and_can_fail(evals, tmp_path):
     skill = "{write: {path: /skills/s/README.md, content: hi}}"
-    way = f"[{{bash: 'echo \"one\" > f'}}, {{read: gone}}, {skill}, finished]"
+    way = f"[{{bash: 'echo \"one\" > f'}}, {{read: lost}}, {skill}, finished]"
     written = {
         f"c{n:02}": f"messages: [{{say: go, expect: {{{expected}}}, reference: {way}}}]"
         for n, expected in enumerate(GRADED)

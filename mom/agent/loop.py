@@ -15,6 +15,7 @@ from .transcript import Transcript, simplified
 
 RETRY_DELAYS = (1, 2, 4, 8)
 MAX_RETRY_AFTER = 120
+_A_WAIT = 1  # seconds
 
 _NOT_RUN = {
     Stop.LENGTH: "Not run: your reply was cut off by the token limit. Send it in smaller parts.",
@@ -116,6 +117,8 @@ class Agent:
 
     def _repeats(self, call: Call, result: Result) -> bool:
         """Whether the step before was this very call, with this very result."""
+        if result.seconds >= _A_WAIT:  # polling is no loop
+            return False
         match self._transcript.turn[-3:]:
             case [Reply(calls=[earlier]), Result(text=text), Reply(calls=[_])]:
                 same = (earlier.name, earlier.arguments) == (call.name, call.arguments)

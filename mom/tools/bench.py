@@ -18,8 +18,8 @@ class Bench:
 
 
 @contextlib.contextmanager
-def attempt(what: str) -> Iterator[None]:
+def attempt(what: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except SandboxError as error:
-        raise ToolError(f"Cannot {what}: {error}") from None
+        raise ToolError(f"Cannot {what}: {error}{advice and '. '}{advice}") from None

@@ -24,7 +24,7 @@ async def read(args: ReadArgs, bench: Bench) -> Output | str:
     if args.offset < 0 or args.limit < 1:
         raise ToolError("offset counts lines from 1, and limit must be at least 1.")
     first = max(args.offset, 1)
-    with attempt(f"read {args.path}"):
+    with attempt(f"read {args.path}", "To list a folder or run a command, call bash."):
         found = await bench.sandbox.read_from_line(args.path, first, bench.max_bytes + 1)
         if first == 1 and images.is_image(found.data):
             return await _look_at(found.path, found.size, bench)
@@ -32,6 +32,8 @@ async def read(args: ReadArgs, bench: Bench) -> Output | str:
         if first > 1:
             raise ToolError(f"offset {first} is past the end of {args.path}.")
         return "" if bench.for_script else "(empty file)"
+    if first == 1 and b"\0" in found.data[:1024]:
+        raise ToolError(f"{args.path} is not plain text. Call bash to run, convert or inspect it.")
     text, lines, more = head(found.data, bench.max_bytes, min(args.limit, bench.max_lines))
     if first == 1:
         text = text.removeprefix("\ufeff")
