@@ -21,7 +21,8 @@ _NOT_RUN = {
     Stop.LENGTH: "Not run: your reply was cut off by the token limit. Send it in smaller parts.",
     Stop.REFUSAL: "Not run: the provider refused this reply.",
 }
-_REPEATED = "[Same call and same result as your last one. Do not repeat it: answer in words now.]"
+_REPEATED = "\n[Same call and same result as your last one. Do not repeat it: "
+_INSTEAD = {False: "answer in words now, and quote the result.]", True: "try another way.]"}
 _STOPPED = "Stopped before it finished. It may have done some of its work."
 
 
@@ -103,7 +104,7 @@ class Agent:
             else:
                 result = await self._tools.answer(call)
                 if self._repeats(call, result):
-                    result.text += f"\n{_REPEATED}"
+                    result.text += _REPEATED + _INSTEAD[result.failed]
             waiting.discard(call.id)
             self._record(result)
 
@@ -122,7 +123,7 @@ class Agent:
         match self._transcript.turn[-3:]:
             case [Reply(calls=[earlier]), Result(text=text), Reply(calls=[_])]:
                 same = (earlier.name, earlier.arguments) == (call.name, call.arguments)
-                return same and text.removesuffix(f"\n{_REPEATED}") == result.text
+                return same and text.partition(_REPEATED)[0] == result.text
         return False
 
     async def _next_reply(self) -> Reply:
