@@ -12,8 +12,7 @@ from .codemode.engine import Engine
 from .config import Config, SetupError
 from .database import Database
 from .providers import Models, RemoteModel
-from .sandbox import Backend
-from .sandbox.choice import Site, choose
+from .sandboxes import backend_for
 from .skills.checks import Checker
 from .skills.drafts import Drafts
 from .skills.library import Library
@@ -24,27 +23,20 @@ from .terminal import control
 from .terminal.console import Console
 from .terminal.front import TerminalFront
 from .threads.channel import Services
-from .threads.commands import check_settings
 from .threads.inbox import Inbox
 from .threads.messages import TERMINAL, Front
 from .threads.router import Router
 from .threads.secrets import Vault
+from .threads.settings import check_settings
 from .threads.spending import Ledger
 
 if TYPE_CHECKING:  # short commands do not pay for importing these
     from .evals.front import Observer
     from .schedules.clock import Clock
-    from .schedules.jobs import Jobs, Surroundings
+    from .schedules.jobs import Jobs
     from .schedules.webhooks import Webhooks
 
 log = logging.getLogger(__name__)
-
-
-def backend_for(config: Config) -> Backend:
-    settings = config.settings
-    envs = (config.plain_env, config.mirror_env)
-    site = Site(config.home, config.cache, *envs, settings.image, config.engine_env)
-    return choose(settings.sandbox, site)
 
 
 @dataclass
@@ -103,12 +95,14 @@ async def for_one_command(config: Config) -> AsyncIterator[None]:
 @contextlib.asynccontextmanager
 async def for_one_run(config: Config, models: Models, front: "Observer") -> AsyncIterator[Router]:
     """An evaluation's mom. Schedules can be added, but the clock stands still."""
+    from .schedules.jobs import Jobs
+
     async with _services(config, models) as (services, database):
         router = Router(services, lambda _: front)
         services.review.tell = router.tell
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(router.close)
-            await _add_jobs(stack, router, database, front)
+            await _start_jobs(stack, Jobs(database, router, front))
             yield router
 
 
@@ -133,9 +127,7 @@ async def serve(config: Config) -> None:
         await stack.enter_async_context(control.listening(config.home, console.handle))
         await services.review.checker.clear_leftovers()
         services.review.resume_checks()
-        slack.job_lists.jobs, clock, webhooks = await _add_jobs(
-            stack, router, database, slack.job_lists
-        )
+        clock, webhooks = await _start_jobs(stack, slack.jobs)
         if address := config.env.get("MOM_HTTP"):
             from .listener import listening
 
@@ -150,20 +142,18 @@ async def serve(config: Config) -> None:
         await _all_or_first_failure(slack.run(), _check(services))
 
 
-async def _add_jobs(
-    stack: contextlib.AsyncExitStack, router: Router, database: Database, around: "Surroundings"
-) -> tuple["Jobs", "Clock", "Webhooks"]:
+async def _start_jobs(stack: contextlib.AsyncExitStack, jobs: "Jobs") -> tuple["Clock", "Webhooks"]:
     from .schedules.clock import Clock
-    from .schedules.jobs import Jobs
     from .schedules.webhooks import Webhooks
 
-    await (jobs := Jobs(database, router, around)).open()
+    await jobs.open()
+    router = jobs.router
     clock, webhooks = Clock(jobs), Webhooks(jobs, router.services.config.env.get("MOM_HTTP", ""))
     router.actions.add_command(clock.actions())
     router.actions.add_command(webhooks.actions())
     await webhooks.open()
     stack.push_async_callback(webhooks.close)
-    return jobs, clock, webhooks
+    return clock, webhooks
 
 
 async def _load(model: RemoteModel) -> None:

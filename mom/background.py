@@ -1,9 +1,10 @@
-"""Work that nobody waits for."""
+"""Work that nobody waits for, and work that must stay off the event loop."""
 
 import asyncio
 import contextlib
 import logging
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
@@ -17,6 +18,16 @@ async def wait_until(event: asyncio.Event, seconds: float) -> bool:
         async with asyncio.timeout(seconds):
             await event.wait()
     return event.is_set()
+
+
+class OneThread(ThreadPoolExecutor):
+    """Blocking work, in the order in which it was asked for. Cancelling does not call it off."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(1, name)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        return await asyncio.shield(asyncio.wrap_future(self.submit(work)))
 
 
 class Background:

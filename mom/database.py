@@ -1,12 +1,11 @@
 """state.db: queues, secrets and counters. All work on it is on one thread, off the loop."""
 
-import asyncio
 import sqlite3
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+from .background import OneThread
 from .config import SetupError
 
 VERSION = 1
@@ -47,7 +46,7 @@ T = TypeVar("T")
 
 class Database:
     def __init__(self, path: Path) -> None:
-        self._thread = ThreadPoolExecutor(1, "database")
+        self._thread = OneThread("database")
         try:
             self._connection = db = sqlite3.connect(path, check_same_thread=False)
             version = db.execute("PRAGMA user_version").fetchone()[0]
@@ -68,7 +67,7 @@ class Database:
             with self._connection:
                 return work(self._connection)
 
-        return await asyncio.shield(asyncio.wrap_future(self._thread.submit(transaction)))
+        return await self._thread.run(transaction)
 
     async def execute(self, sql: str, *values: object) -> list[Any]:
         return await self.run(lambda db: db.execute(sql, values).fetchall())

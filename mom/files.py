@@ -1,13 +1,13 @@
 """Small files that must never be seen half written, and disks that fail."""
 
-import asyncio
 import errno
 import os
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-_in_order = ThreadPoolExecutor(1, "files")
+from .background import OneThread
+
+_in_order = OneThread("files")
 
 
 def is_disk_trouble(error: BaseException) -> bool:
@@ -20,7 +20,7 @@ def is_disk_trouble(error: BaseException) -> bool:
 
 async def replace_file(path: Path, data: bytes | None) -> None:
     """None removes it. Calls take effect in the order in which they were made."""
-    await asyncio.shield(asyncio.wrap_future(_in_order.submit(_replace, path, data)))
+    await _in_order.run(lambda: _replace(path, data))
 
 
 def _replace(path: Path, data: bytes | None) -> None:

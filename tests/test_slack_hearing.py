@@ -1,6 +1,9 @@
 """What reaches the model from Slack, and what does not."""
 
 import io
+import json
+import os
+import re
 
 import pytest
 from aiohttp import web
@@ -179,6 +182,18 @@ async def test_a_sign_in_page_is_not_saved_and_the_token_stays_with_slack(mom):
     await runner.cleanup()
     assert "files:read" in mom.last.text and "not on Slack" in mom.last.text and not visits
     assert not list(mom.workspace().glob("attachments/*"))
+
+
+async def test_history_finds_the_latest_and_the_oldest_however_threads_are_named(mom):
+    (folder := mom.home / "threads" / GENERAL).mkdir(parents=True)
+    texts = {"1.0": 'the "Zürich" lease', **{f"schedule-{n}": f"tick {n}." for n in range(2100)}}
+    for at, (name, text) in enumerate(texts.items(), 1):
+        said = {"type": "said", "text": text, "id": name, "at": at}
+        (path := folder / f"{name}.jsonl").write_text(json.dumps(said, ensure_ascii=False))
+        os.utime(path, (at, at))
+    assert texts["1.0"] in await mom.shell("mom history '\"ZÜRICH\"'")
+    ticks = re.findall(r"tick (\d+)", found := await mom.shell("mom history tick"))
+    assert ticks == [str(n) for n in range(2060, 2100)] and "left out" in found
 
 
 async def test_history_reaches_only_this_channel(mom):

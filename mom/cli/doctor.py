@@ -66,7 +66,7 @@ async def check_model(config: Config) -> str:
 
 
 async def _settings(config: Config) -> str:
-    from ..threads.commands import check_settings
+    from ..threads.settings import check_settings
 
     check_settings(config)
     return f"from {config.home}"
@@ -80,7 +80,7 @@ async def _git(config: Config) -> str:
 
 
 async def _sandbox(config: Config) -> str:
-    from ..app import backend_for
+    from ..sandboxes import backend_for
 
     backend = backend_for(config)
     await backend.check()

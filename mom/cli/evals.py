@@ -85,14 +85,15 @@ def eval_(
     from .. import app
     from ..evals import cases, scores, scripts
     from ..evals.runner import Runner
-    from ..threads.commands import check_tools
+    from ..sandboxes import backend_for
+    from ..threads.settings import check_tools
 
     if check and models:
         raise click.UsageError("--check uses no model. Leave out one or the other.")
     config, chosen = Config.load(), cases.load(suite or cases.BUILT_IN, wanted)
     check_tools(config.settings)
     names = [scripts.REFERENCE, scripts.CLAIM] if check else models or [config.settings.model]
-    runner = Runner(config, app.backend_for(config), app.for_one_run, out, jobs, timeout)
+    runner = Runner(config, backend_for(config), app.for_one_run, out, jobs, timeout)
     logging.getLogger("mom.threads").setLevel(logging.WARNING)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     console = Console(stderr=True)

@@ -16,7 +16,7 @@ def sandbox() -> None:
 @sandbox.command()
 def build() -> None:
     """Build the base system, unless it is there."""
-    from ..app import backend_for
+    from ..sandboxes import backend_for
 
     async def prepare() -> None:
         backend = backend_for(Config.load())

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable
 
 from ..agent.loop import Event
 from ..agent.records import Call, Reply, Result, Said
+from ..origin import Origin, Person
 from ..sandbox import Sandbox
-from ..skills.drafts import Origin, Person
 from ..threads.messages import Answer, History, Message
 from .graders import Conduct
 

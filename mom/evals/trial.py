@@ -8,8 +8,9 @@ import msgspec
 
 from ..agent.records import Start
 from ..agent.transcript import read_records
+from ..origin import Origin, Person
 from ..sandbox import Sandbox
-from ..skills.drafts import Origin, Person, State
+from ..skills.drafts import State
 from ..threads.channel import transcript_path
 from ..threads.messages import Message
 from ..threads.router import Router

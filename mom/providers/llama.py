@@ -63,16 +63,14 @@ class LlamaServer:
                 log.info("Starting llama-server. Its log is %s", self._log)
                 self._log.parent.mkdir(parents=True, exist_ok=True)
                 with self._log.open("wb") as file:
-                    self._up, self._process = (
-                        False,
-                        await asyncio.create_subprocess_exec(
-                            *self._argv,
-                            env=self._env,
-                            stdin=asyncio.subprocess.DEVNULL,
-                            stdout=file,
-                            stderr=file,
-                            start_new_session=True,
-                        ),
+                    self._up = False
+                    self._process = await asyncio.create_subprocess_exec(
+                        *self._argv,
+                        env=self._env,
+                        stdin=asyncio.subprocess.DEVNULL,
+                        stdout=file,
+                        stderr=file,
+                        start_new_session=True,
                     )
             began, report_at = time.monotonic(), _FIRST_REPORT
             while not self._up:

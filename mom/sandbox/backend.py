@@ -18,6 +18,11 @@ for name, source in json.loads(sys.stdin.buffer.readline()):
 module.main()
 """
 GUEST_ARGUMENTS = ("-I", "-S", "-X", "utf8", "-c", BOOTSTRAP)
+# Enough for apt. Without SYS_ADMIN, NET_ADMIN and NET_RAW, mounts and routes stay as they were set.
+CAPABILITIES = (
+    *("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL"),
+    *("SETFCAP", "SETGID", "SETUID", "SYS_CHROOT"),
+)
 
 
 class SandboxError(Exception):

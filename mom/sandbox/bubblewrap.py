@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from . import network
-from .backend import GUEST_ARGUMENTS, Launch, Options, Places, SandboxError, call
+from .backend import CAPABILITIES, GUEST_ARGUMENTS, Launch, Options, Places, SandboxError, call
 from .base_system import BaseSystems
 from .memory_limit import MemoryLimit
 from .namespaces import ALIVE_FD, ID_COUNT
@@ -33,12 +33,10 @@ _PACKAGES = {
     "find": "findutils",
     "du": "coreutils",
 }
-# Enough for apt. Without SYS_ADMIN and NET_ADMIN, mounts and routes stay as they were set.
-_CAPABILITIES = "CHOWN DAC_OVERRIDE FOWNER FSETID SETUID SETGID KILL SETFCAP SYS_CHROOT"
 _ISOLATION = f"""
     --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --hostname sandbox
     --die-with-parent --new-session --sync-fd {ALIVE_FD} --proc /proc --dev /dev --cap-drop ALL
-    {" ".join(f"--cap-add CAP_{name}" for name in _CAPABILITIES.split())}
+    {" ".join(f"--cap-add CAP_{name}" for name in CAPABILITIES)}
 """.split()
 # Binds are at the top level only: below it, a link left by the agent could redirect them.
 _MOUNTS = """
@@ -59,8 +57,8 @@ class Bubblewrap:
 
     def __init__(self, cache: Path, mirror_env: Mapping[str, str]) -> None:
         self._bases = BaseSystems(cache / "base", self._unpack)
-        self._mirror_env, self._memory = mirror_env, MemoryLimit()
-        self._outside: network.Outside | None = None
+        self._memory = MemoryLimit()
+        self._look_outside = network.Lookout(mirror_env)
 
     async def check(self) -> None:
         probe = [self._programs["bwrap"], "--ro-bind", "/", "/", *_ISOLATION, "/bin/true"]
@@ -146,9 +144,8 @@ class Bubblewrap:
 
     async def _megabytes(self, folder: Path) -> int:
         own = {name: folder / name for name in _KEPT}
-        count = (
-            f"{self._programs['du']} -smc {' '.join(own)} 2>/dev/null; true"  # files come and go
-        )
+        # Files come and go, so du may fail.
+        count = f"{self._programs['du']} -smc {' '.join(own)} 2>/dev/null; true"
         return int((await call(*self._enter(own, ["/bin/sh", "-c", count]))).split()[-2])
 
     async def _base_of(self, folder: Path, outside: network.Outside) -> Path:
@@ -162,10 +159,6 @@ class Bubblewrap:
         folder.mkdir(parents=True, exist_ok=True)
         pin.write_text(base.name)
         return base
-
-    async def _look_outside(self) -> network.Outside:
-        self._outside = self._outside or await network.look_outside(self._mirror_env)
-        return self._outside
 
     async def _unpack(self, archive: Path, base: Path) -> None:
         for old in base.parent.glob("*-*"):  # what an interrupted build left

@@ -35,7 +35,6 @@ class Finished(msgspec.Struct):
 class Excerpt(msgspec.Struct):
     path: str  # where it was found
     size: int  # of the whole file
-    line: int = 1
     data: bytes = b""
 
 

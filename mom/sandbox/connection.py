@@ -41,15 +41,8 @@ _decode = msgspec.json.Decoder(Header).decode
 
 @cache
 def _modules() -> bytes:
-    names = (
-        "frames",
-        "files",
-        "commands",
-        "programs",
-        "watch",
-        "shelf",
-        "server",
-    )  # each after its imports
+    # Each comes after its imports.
+    names = "frames", "files", "commands", "programs", "watch", "shelf", "server"
     return msgspec.json.encode([(name, (_GUEST / f"{name}.py").read_text()) for name in names])
 
 

@@ -16,8 +16,8 @@ from typing import Any
 import msgspec
 
 from . import network
-from .backend import GUEST_ARGUMENTS, Launch, Options, Places, SandboxError
-from .engine import CAPABILITIES, Client, digest, name_of
+from .backend import CAPABILITIES, GUEST_ARGUMENTS, Launch, Options, Places, SandboxError
+from .engine import Client, digest, name_of
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Containers:
         self._own_image, self._mirror_env = image, mirror_env
         self._preparing = asyncio.Lock()
         self._limits: list[str] | None = None
-        self._outside: network.Outside | None = None
+        self._look_outside = network.Lookout(mirror_env)
 
     async def check(self) -> None:
         try:
@@ -205,10 +205,6 @@ class Containers:
         with tempfile.TemporaryDirectory() as nothing:
             build = ("build", "--force-rm", f"--tag={image}", f"--file={file}", *arguments, nothing)
             await self._engine(*build, patience=_SLOW)
-
-    async def _look_outside(self) -> network.Outside:
-        self._outside = self._outside or await network.look_outside(self._mirror_env)
-        return self._outside
 
 
 def _gate(name: str) -> str:

@@ -11,12 +11,6 @@ from pathlib import Path
 
 from .backend import SandboxError, last_line
 
-# Enough for apt. Without NET_ADMIN and NET_RAW, there is no way round the network's rules.
-CAPABILITIES = (
-    *("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL"),
-    *("SETFCAP", "SETGID", "SETUID", "SYS_CHROOT"),
-)
-
 
 @dataclass(frozen=True)
 class Client:

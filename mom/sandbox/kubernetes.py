@@ -31,8 +31,8 @@ class Kubernetes:
         self, image: str, client_env: Mapping[str, str], mirror_env: Mapping[str, str]
     ) -> None:
         self._kubectl = Client("kubectl", client_env)
-        self._image, self._mirror_env = image, mirror_env
-        self._outside: network.Outside | None = None
+        self._image = image
+        self._look_outside = network.Lookout(mirror_env)
 
     async def check(self) -> None:
         self._require_image()
@@ -53,7 +53,7 @@ class Kubernetes:
 
     async def launch(self, folder: Path, options: Options) -> Launch:
         self._require_image()
-        outside = self._outside = self._outside or await network.look_outside(self._mirror_env)
+        outside = await self._look_outside()
         folder.mkdir(parents=True, exist_ok=True)  # this is how mom knows that it has a sandbox
         name = name_of(folder)
         pod, claim = f"pod/{name}", f"persistentvolumeclaim/{name}"

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from .backend import Options
-from .engine import CAPABILITIES
+from .backend import CAPABILITIES, Options
 
 Json = dict[str, Any]
 

@@ -68,8 +68,19 @@ class Outside:
         return {**self.env, **trust, "APT_CONFIG": f"{run}/apt.conf"}
 
 
-async def look_outside(env: Mapping[str, str]) -> Outside:
-    """`env` holds the host's proxy and package index variables."""
+class Lookout:
+    """Looks once, when first asked. `env` holds the host's proxy and package index variables."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._seen: Outside | None = None
+
+    async def __call__(self) -> Outside:
+        self._seen = self._seen or await _look(self._env)
+        return self._seen
+
+
+async def _look(env: Mapping[str, str]) -> Outside:
     apt = _APT_SETTING.findall(
         await call("apt-config", "dump") if shutil.which("apt-config") else ""
     )

@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..database import Database
-from ..skills.drafts import Origin, Person
-from ..threads.actions import Caller
+from ..origin import Origin, Person
+from ..threads.acting import Caller
 from ..threads.messages import TERMINAL, ActionError, Answer, Message
 from ..threads.router import Router
 from .timing import in_words
@@ -61,9 +61,8 @@ class Job(Struct, omit_defaults=True):
     def __str__(self) -> str:
         when = "on a webhook" if self.name else f"next on {in_words(self.due, self.zone)}"
         facts = [f"paused ({self.paused})" if self.paused else when]
-        facts += [f"cron {self.cron}"] * bool(self.cron) + [f"if {self.condition}"] * bool(
-            self.condition
-        )
+        facts += [f"cron {self.cron}"] if self.cron else []
+        facts += [f"if {self.condition}"] if self.condition else []
         return f"{self.name or self.id}: {self.text} [{'; '.join(facts)}; for {self.asker.name}]"
 
 

@@ -39,11 +39,8 @@ def after_delay(delay: str, now: float) -> float:
 
 def at_time(text: str, zone: str, now: float) -> float:
     """A time of day alone means its next occurrence."""
-    local, example = (
-        datetime.fromtimestamp(now, ZoneInfo(zone)),
-        "Write 14:30 or '{:%Y-%m-%d} 14:30'.",
-    )
-    example = example.format(local + timedelta(days=1))
+    local = datetime.fromtimestamp(now, ZoneInfo(zone))
+    example = f"Write 14:30 or '{local + timedelta(days=1):%Y-%m-%d} 14:30'."
     text = re.sub(r"(^|[ T])(\d:\d\d)", r"\g<1>0\2", text.strip())
     daily = re.fullmatch(r"\d\d:\d\d(:\d\d)?", text)
     try:
@@ -77,9 +74,8 @@ def standard_cron(expression: str, now: float) -> str:
 
 def firings(expression: str, zone: str, after: float) -> Iterator[float]:
     for moment in CronSim(expression, datetime.fromtimestamp(after, ZoneInfo(zone))):
-        if (
-            at := moment.astimezone(UTC).timestamp()
-        ) > after:  # in a repeated hour it can look back
+        at = moment.astimezone(UTC).timestamp()
+        if at > after:  # in a repeated hour it can look back
             yield (after := at)
 
 

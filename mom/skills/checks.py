@@ -6,10 +6,9 @@ import shlex
 import uuid
 from collections.abc import Sequence
 
-from msgspec.structs import asdict
-
 from ..config import Config
-from ..sandbox import Backend, Options, Sandbox, SandboxError, SkillFile
+from ..sandbox import Backend, Sandbox, SandboxError, SkillFile
+from ..sandboxes import options_for
 from ..tools.bash import readable
 from .drafts import Check, Verdict
 from .library import Library
@@ -17,16 +16,6 @@ from .library import Library
 SECONDS = 600
 AT_ONCE = 2
 _CANNOT_TELL = 77
-
-
-def sandbox_options(config: Config, channel: str) -> Options:
-    settings = config.of(channel)
-    return Options(
-        settings.network,
-        tuple(settings.open_ranges),
-        {"MOM_CHANNEL": channel},
-        **asdict(settings.limits),
-    )
 
 
 class Checker:
@@ -47,7 +36,7 @@ class Checker:
         """The channel decides only what the network may reach."""
         if not self.applies(files):
             return Check(Verdict.ABSENT)
-        options = sandbox_options(self._config, channel)
+        options = options_for(self._config, channel)
         sandbox = Sandbox(self._backend, self._folder / uuid.uuid4().hex, lambda: options)
         async with self._turns:
             try:

@@ -11,8 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from ..files import replace_file
+from ..origin import Origin
 from ..sandbox import Sandbox, SandboxError, SkillFile
-from .drafts import Origin, State
+from .drafts import State
 from .format import MAX_FRONT_MATTER, Skill, SkillError, check_files, check_name, describe
 from .repository import Repository
 from .review import Review
@@ -39,12 +40,8 @@ class Copies:
         scanner: Scanner,
         own_secrets: Callable[[bytes], Iterator[tuple[int, str]]],
     ) -> None:
-        self._channel, self._sandbox, self._review, self._scanner = (
-            channel,
-            sandbox,
-            review,
-            scanner,
-        )
+        self._channel, self._sandbox = channel, sandbox
+        self._review, self._scanner = review, scanner
         self._library, self._own_secrets = review.library, own_secrets
         self._copies_path, self._claims_path = folder / "copies.json", folder / "claims.json"
         self._copies: dict[str, Copy] | None = None
@@ -69,17 +66,13 @@ class Copies:
         if not (drafts := self._review.drafts.of(self._channel)):
             return self._library.main.skills
         shared = {n: skill for n, skill in self._library.main.skills.items() if n not in drafts}
-        return shared | {
-            n: Skill(n, d.description, d.manual, d.declarations)
-            for n, d in drafts.items()
-            if d.manual
-        }
+        return shared | {name: draft.skill for name, draft in drafts.items() if draft.manual}
 
     def current(self, name: str) -> Skill | None:
         if name in self.unrecorded:
             return self.unrecorded[name]
         if draft := self._review.drafts.of(self._channel).get(name):
-            return Skill(name, draft.description, draft.manual, draft.declarations)
+            return draft.skill
         return self._library.main.skills.get(name)
 
     @contextlib.contextmanager
@@ -107,9 +100,8 @@ class Copies:
     async def bring_in_step(self) -> None:
         await self._sandbox.start()
         if self._in_step_with != self._wanted_state():
-            await asyncio.shield(
-                self._bring_in_step()
-            )  # a stop must not lose sight of what was given
+            # A stop must not lose sight of what was given.
+            await asyncio.shield(self._bring_in_step())
 
     async def record(self, private: bool) -> list[tuple[Origin, str]]:
         """Commit each changed skill that no running turn has a claim on. Returns the refusals."""

@@ -10,26 +10,8 @@ import msgspec
 from msgspec import Struct, field
 
 from ..database import Database
-from .repository import Author
-
-
-class Person(Struct, frozen=True):
-    id: str
-    name: str
-
-    @property
-    def author(self) -> Author:
-        return Author(self.name, f"{self.id}@users.mom.invalid")
-
-
-class Origin(Struct, frozen=True):
-    """Who asked, and where."""
-
-    channel: str
-    thread: str  # the conversation, which has one transcript
-    reply_to: str  # where in it the answer goes (a DM has many places); empty to start a thread
-    asker: Person
-    link: str = ""
+from ..origin import Origin, Person
+from .format import Skill
 
 
 class State(StrEnum):
@@ -95,7 +77,15 @@ class Draft(Struct):
 
     @property
     def verb(self) -> str:
-        return "Remove" if not self.tree else "Change" if self.base else "Add"
+        return verb_for(self.base, self.tree)
+
+    @property
+    def skill(self) -> Skill:
+        return Skill(self.name, self.description, self.manual, self.declarations)
+
+
+def verb_for(old_tree: str, new_tree: str) -> str:
+    return "Remove" if not new_tree else "Change" if old_tree else "Add"
 
 
 class Drafts:

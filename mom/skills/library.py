@@ -5,7 +5,6 @@ import logging
 import shutil
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import TypeVar
 
 from watchfiles import watch
 
-from ..background import wait_until
+from ..background import OneThread, wait_until
 from ..config import STARTER, SetupError
 from ..sandbox import SkillFile
 from .format import Skill, SkillError, check_files, describe
@@ -47,7 +46,7 @@ class Library:
     def __init__(self, folder: Path, remote: str) -> None:
         self.main = Snapshot()
         self._folder = folder
-        self._thread = ThreadPoolExecutor(1, "git")
+        self._thread = OneThread("git")
         self._remote = Remote(folder, remote) if remote else None
         self._moved = asyncio.Event()
 
@@ -64,9 +63,7 @@ class Library:
         self._thread.shutdown()
 
     async def run(self, work: Callable[[Repository], T]) -> T:
-        return await asyncio.shield(
-            asyncio.wrap_future(self._thread.submit(work, self._repository))
-        )
+        return await self._thread.run(lambda: work(self._repository))
 
     async def change(self, work: Callable[[Repository], T]) -> T:
         """Run `work`, which may move `main`, and take in the result."""

@@ -1,10 +1,13 @@
 """Skills from and for other agents, in the Agent Skills format. None of their code is run."""
 
+import asyncio
 import io
 import os
 import posixpath
+import shlex
 import tarfile
 import tempfile
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +15,7 @@ from pathlib import Path
 import yaml
 from git import Git, GitCommandError
 
-from ..sandbox import SkillFile
+from ..sandbox import Sandbox, SkillFile
 from ..sandbox.guest.shelf import EXECUTABLE, LEFT_OUT, LINK, PLAIN
 from .format import Skill, SkillError, check_files, describe, manual_among, slug, split_manual
 
@@ -26,7 +29,7 @@ class Pack:
     skipped: list[str] = field(default_factory=list)  # each with its reason
 
 
-def is_url(source: str) -> bool:
+def _is_url(source: str) -> bool:
     return "://" in source or source.startswith("git@")
 
 
@@ -35,7 +38,7 @@ def pack_name(source: str) -> str:
 
 
 def from_host(source: str) -> Pack:
-    if not is_url(source):
+    if not _is_url(source):
         folder = Path(source).expanduser()
         if not folder.is_dir():
             raise SkillError(f"{source} is neither a folder nor a git URL.")
@@ -50,7 +53,30 @@ def from_host(source: str) -> Pack:
         return _find(_bounded(_walk(Path(clone))), pack_name(source))
 
 
-def from_archive(archive: bytes, name: str) -> Pack:
+async def from_sandbox(sandbox: Sandbox, source: str, folder: str) -> Pack:
+    """Fetched in there, so that a source reaches only what the sandbox may."""
+    archive = f"{sandbox.places.state}/output/{uuid.uuid4().hex}.tar"
+    place = shlex.quote(source if _is_url(source) else posixpath.join(folder, source))
+    enter = f"cd -- {place}"
+    if _is_url(source):
+        enter = f"""d=$(mktemp -d) && trap 'rm -rf "$d"' EXIT && cd "$d" &&
+            git clone -q --depth=1 -- {place} ."""
+    tar = shlex.join(
+        ["tar", "--hard-dereference", *(f"--exclude={n}" for n in LEFT_OUT), "-cf", archive, "."]
+    )
+    try:
+        done = await sandbox.run(f"{enter} && {tar}", timeout=300, env={"GIT_TERMINAL_PROMPT": "0"})
+        if done.code:
+            raise SkillError(f"cannot fetch {source}: {done.tail.decode(errors='replace').strip()}")
+        if (size := (await sandbox.read(archive, size=0)).size) > MAX_BYTES:
+            raise SkillError(f"{source} is over {MAX_BYTES >> 20} MB. Import one of its folders.")
+        data = b"".join([chunk async for chunk in sandbox.read_chunks(archive, size)])
+    finally:
+        await sandbox.run(f"rm -f {shlex.quote(archive)}", timeout=10)
+    return await asyncio.to_thread(_from_archive, data, pack_name(source))
+
+
+def _from_archive(archive: bytes, name: str) -> Pack:
     try:
         with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as tar:
             return _find(_bounded(_members(tar)), name)
@@ -64,9 +90,8 @@ def export(skill: Skill, files: list[SkillFile], folder: Path) -> Path:
     header: dict[str, object] = {"name": name, "description": skill.description}
     for key in ("license", "compatibility", "allowed-tools"):
         if value := fields.pop(key, None):
-            header[key] = (
-                " ".join(map(str, value))[:500] if isinstance(value, list) else _text(value)[:500]
-            )
+            text = " ".join(map(str, value)) if isinstance(value, list) else _text(value)
+            header[key] = text[:500]
     metadata = fields.pop("metadata", None)
     extra = (metadata if isinstance(metadata, dict) else {}) | fields
     if extra := {key: _text(value) for key, value in extra.items() if key not in header}:

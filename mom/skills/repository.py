@@ -10,32 +10,27 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from git import Git, GitCommandError
 from git.objects.fun import tree_entries_from_data
 
+from ..origin import Person
 from ..sandbox import SkillFile
 from ..sandbox.guest.shelf import LEFT_OUT, MAX_BYTES, MAX_FILES
 
 MAIN = "refs/heads/main"
 _SCRATCH = "refs/mom/scratch"
+_NAME, _EMAIL = "mom", "mom@mom.invalid"
 _FOLDER, _SUBMODULE = 0o40000, 0o160000
 
 Changes = Mapping[str, str]
 """Each skill's new tree. Here and everywhere, the empty string means no such skill."""
 
 
-class Author(NamedTuple):
-    name: str
-    email: str
-
-    def __str__(self) -> str:
-        name, email = (" ".join(re.sub(r"[<>\x00-\x1f]", " ", part).split()) for part in self)
-        return f"{name or 'unknown'} <{email}>"
-
-
-MOM = Author("mom", "mom@mom.invalid")
+def signature(person: Person) -> str:
+    parts = person.name, f"{person.id}@users.mom.invalid"
+    name, email = (" ".join(re.sub(r"[<>\x00-\x1f]", " ", part).split()) for part in parts)
+    return f"{name or 'unknown'} <{email}>"
 
 
 class Repository:
@@ -50,8 +45,8 @@ class Repository:
             "core.quotePath": "false",
             "core.fsync": "committed",
             "commit.gpgSign": "false",
-            "user.name": MOM.name,
-            "user.email": MOM.email,
+            "user.name": _NAME,
+            "user.email": _EMAIL,
         }
         self.git.set_persistent_git_options(c=[f"{key}={value}" for key, value in settings.items()])
         self.git.update_environment(
@@ -110,14 +105,14 @@ class Repository:
         if not files:
             return ""
         lines = (b"M %o inline %s\n%s" % (f.mode, _quoted(f.path), _data(f.data)) for f in files)
-        return self.resolve(self._import([], lines, "", MOM) + "^{tree}")
+        return self.resolve(self._import([], lines, "", None) + "^{tree}")
 
     def commit(
         self,
         parents: Sequence[str],
         changes: Changes,
         message: str = "",
-        author: Author = MOM,
+        author: Person | None = None,
         onto: str = "",
     ) -> str:
         """A commit, on no branch yet, of `changes` to `onto` or else to the first parent."""
@@ -160,10 +155,11 @@ class Repository:
         return [(sha.hex(), mode, name) for sha, mode, name in entries]
 
     def _import(
-        self, parents: Sequence[str], lines: Iterable[bytes], message: str, author: Author
+        self, parents: Sequence[str], lines: Iterable[bytes], message: str, author: Person | None
     ) -> str:
-        now = f"{int(time.time())} +0000"
-        head = f"commit {_SCRATCH}\nmark :1\nauthor {author} {now}\ncommitter {MOM} {now}\n"
+        now, mom = f"{int(time.time())} +0000", f"{_NAME} <{_EMAIL}>"
+        by = signature(author) if author else mom
+        head = f"commit {_SCRATCH}\nmark :1\nauthor {by} {now}\ncommitter {mom} {now}\n"
         with tempfile.TemporaryFile() as stream:
             stream.write(head.encode() + _data(message.replace("\0", "").encode()))
             for index, parent in enumerate(parents):

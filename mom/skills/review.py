@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from ..background import Background
 from ..config import Config
+from ..origin import Origin, Person
 from ..sandbox import SkillFile
 from .checks import Checker
-from .drafts import Check, Draft, Drafts, Origin, Person, State, Verdict
+from .drafts import Check, Draft, Drafts, State, Verdict, verb_for
 from .format import SkillError, describe
 from .library import Library
-from .repository import MAIN, Repository
+from .repository import MAIN, Repository, signature
 
 Tell = Callable[[Origin, str, bool], Awaitable[None]]
 """Gives a thread's agent some news, and wakes it if the flag is set."""
@@ -79,12 +80,10 @@ class Review:
     async def approve(self, number: int, by: Person | None) -> Draft:
         async with self._deciding:
             draft = await self._in_state(number, State.WAITING)
-            trailer = f"Approved-by: {by.author}" if by else "Approved-by: nobody (review is off)"
-            message, author = (
-                _message(draft, draft.verb, f"Draft: {draft.commit}", trailer),
-                draft.origin.asker,
-            )
-            before, after, clean = await self._land(draft, draft.base, draft.tree, message, author)
+            who = signature(by) if by else "nobody (review is off)"
+            message = _message(draft, draft.verb, f"Draft: {draft.commit}", f"Approved-by: {who}")
+            asker = draft.origin.asker
+            before, after, clean = await self._land(draft, draft.base, draft.tree, message, asker)
             if clean:
                 landed = before, after
                 return await self.drafts.update(
@@ -108,19 +107,17 @@ class Review:
         return draft
 
     async def give_reason(self, number: int, by: Person, reason: str) -> None:
-        draft = await self.drafts.update(
-            await self._in_state(number, State.REJECTED), reason=reason
-        )
-        await self.tell(
-            draft.origin, f"{by.name}'s reason for rejecting {draft.name}: {reason}", False
-        )
+        draft = await self._in_state(number, State.REJECTED)
+        await self.drafts.update(draft, reason=reason)
+        news = f"{by.name}'s reason for rejecting {draft.name}: {reason}"
+        await self.tell(draft.origin, news, False)
 
     async def revert(self, number: int, by: Person) -> Draft:
         async with self._deciding:
             draft = await self._in_state(number, State.APPROVED)
             assert draft.landed
             before, after = draft.landed
-            message = f'Revert "{draft.verb} {draft.name}"\n\nReverted-by: {by.author}\n'
+            message = f'Revert "{draft.verb} {draft.name}"\n\nReverted-by: {signature(by)}\n'
             *_, clean = await self._land(draft, after, before, message, by)
             if not clean:
                 raise SkillError(
@@ -146,12 +143,11 @@ class Review:
             after, clean = repository.merge(draft.name, base, before, tree)
             if clean and after == before:
                 last = repository.git.log("-1", "--format=%H%n%B", main, "--", draft.name)
-                if (
-                    last.partition("\n")[2].strip() == message.strip()
-                ):  # it landed just before a crash
+                landed_before_a_crash = last.partition("\n")[2].strip() == message.strip()
+                if landed_before_a_crash:
                     before = repository.resolve(f"{last.split()[0]}^:{draft.name}")
             elif clean:
-                commit = repository.commit([main], {draft.name: after}, message, author.author)
+                commit = repository.commit([main], {draft.name: after}, message, author)
                 repository.move(MAIN, commit, main)
             return before, after, clean
 
@@ -170,7 +166,7 @@ def _message(draft: Draft, verb: str, *trailers: str) -> str:
     others = dict.fromkeys(o.asker for o in draft.origins if o.asker != draft.origin.asker)
     lines = [
         *(f"Thread: {o.link or f'{o.channel}/{o.thread}'}" for o in draft.origins),
-        *(f"Co-authored-by: {person.author}" for person in others),
+        *(f"Co-authored-by: {signature(person)}" for person in others),
         *trailers,
     ]
     about = f"It says of itself: {draft.description}\n\n" if draft.description else ""
@@ -186,9 +182,8 @@ def _commit(repository: Repository, draft: Draft, before: dict[str, str]) -> str
     if repository.skills_at(parent) != wanted:
         parents = list(dict.fromkeys([parent, main]))
         parent = repository.commit(parents, before, "Follow main\n", onto=main)
-    verb = "Remove" if not draft.tree else "Change" if before[draft.name] else "Add"
-    author = draft.origin.asker.author
-    commit = repository.commit([parent], {draft.name: draft.tree}, _message(draft, verb), author)
+    message = _message(draft, verb_for(before[draft.name], draft.tree))
+    commit = repository.commit([parent], {draft.name: draft.tree}, message, draft.origin.asker)
     if repository.git.symbolic_ref("--quiet", "HEAD", with_exceptions=False) == branch:
         # Someone is looking at it. Moved under them, the old draft would seem to be their edit.
         repository.git.update_ref("--no-deref", "HEAD", tip)

@@ -25,7 +25,7 @@ _SHARE = {
     "conversations.replies": 30,  # of 50
 }
 _PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
-_KEY_TROUBLE = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
+TOKEN_TROUBLE = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 
 
 class SlackError(Exception):
@@ -36,7 +36,7 @@ class SlackError(Exception):
 
     @property
     def about_the_token(self) -> bool:
-        return self.code in _KEY_TROUBLE
+        return self.code in TOKEN_TROUBLE
 
 
 class Api:
@@ -104,6 +104,12 @@ class Api:
                 yield item
             if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
                 return
+
+    async def channels(self, user: str | None = None) -> list[str]:
+        """Those that mom is in; or those that `user` is in, as far as mom can see them."""
+        which: Json = {"types": "public_channel,private_channel,im,mpim", "exclude_archived": True}
+        listing = self.pages("users.conversations", "channels", user=user, **which)
+        return [channel["id"] async for channel in listing]
 
     def _wait(self, key: str) -> float:
         return self._barred_until.get(key, 0) - time.monotonic()

@@ -56,11 +56,7 @@ class CatchUp:
                 await asyncio.sleep(30)
 
     async def _search(self, since: float) -> None:
-        kinds = "public_channel,private_channel,im,mpim"
-        listing = self._api.pages(
-            "users.conversations", "channels", types=kinds, exclude_archived=True
-        )
-        channels = [channel["id"] async for channel in listing]
+        channels = await self._api.channels()
         last_used = await self._inbox.last_used()
         for channel in sorted(channels, key=lambda channel: -last_used.get(channel, 0)):
             try:

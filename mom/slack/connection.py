@@ -11,19 +11,13 @@ from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.errors import SlackApiError
 
-from .api import Json, back_off
+from .api import TOKEN_TROUBLE, Json, back_off
 from .setup import refusal
 
 log = logging.getLogger(__name__)
 
 _PING_SECONDS = 5  # the SDK calls a connection deaf after four that go unanswered
-_TOKEN_ERRORS = (
-    "invalid_auth",
-    "not_authed",
-    "not_allowed_token_type",
-    "missing_scope",
-    "token_revoked",
-)
+_TOKEN_ERRORS = TOKEN_TROUBLE | {"not_allowed_token_type", "missing_scope"}
 
 
 class Connection:

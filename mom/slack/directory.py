@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..background import Background
 from ..config import Config
-from ..skills.drafts import Person
+from ..origin import Person
 from .api import Api, Json, SlackError
 
 _REFRESH_AFTER, _TRUST_FOR = 600, 4 * 86400  # a long weekend

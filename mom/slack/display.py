@@ -4,10 +4,10 @@ import contextlib
 import time
 from dataclasses import dataclass, field
 
-from ..skills.drafts import Origin
-from . import blocks
+from ..origin import Origin
+from . import blocks, posting
 from .api import Api, Json, SlackError
-from .posting import NO_UNFURLING, key_of, metadata, own_messages
+from .posting import key_of, metadata, own_messages
 
 STREAM_SECONDS = 240  # Slack ends a stream at about 300; after this the message is edited instead
 _NO_STREAMS = 3600
@@ -119,11 +119,9 @@ class Display:
         if not final and not self._api.has_room("chat.postMessage", origin.channel):
             return False
         self.doubt = True  # until Slack has answered
-        content = {**NO_UNFURLING, **self._content(page)}
-        posted = await self._call(
-            "chat.postMessage", final, thread_ts=origin.reply_to or self.first_ts, **content
-        )
-        self._posts.append(_Post(posted["ts"], page))
+        where = origin.channel, origin.reply_to or self.first_ts
+        ts = await posting.post(self._api, *where, self._key, wait=final, **self._content(page))
+        self._posts.append(_Post(ts, page))
         self.doubt = False
         return True
 
@@ -165,7 +163,8 @@ class Display:
                 return False
             post.shown = None
             try:
-                await self._call("chat.update", final, ts=post.ts, **self._content(page))
+                content = self._content(page) | {"metadata": metadata(self._key)}
+                await self._call("chat.update", final, ts=post.ts, **content)
             except SlackError as error:
                 self.doubt = error.code == "message_not_found"  # somebody deleted it
                 raise
@@ -210,17 +209,14 @@ class Display:
         self._stage.open_streams.discard(post.ts)
 
     def _content(self, page: Page) -> Json:
-        content: Json = {
-            "text": blocks.fallback(page.text or page.progress),
-            "metadata": metadata(self._key),
-        }
         body = [{"type": "markdown", "text": page.text}] if page.text else []
         if self.literal:
             body = [
                 blocks.section(page.text[at : at + 3000]) for at in range(0, len(page.text), 3000)
             ]
         progress = [blocks.context(page.progress)] if page.progress and not page.closed else []
-        return content | {"blocks": [*body, *progress, *page.footer]}
+        text = blocks.fallback(page.text or page.progress)
+        return {"text": text, "blocks": [*body, *progress, *page.footer]}
 
     async def _call(self, method: str, final: bool, **arguments: object) -> Json:
         return await self._api.call(method, wait=final, channel=self._origin.channel, **arguments)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import logging
 import time
 from collections import defaultdict
@@ -16,13 +15,15 @@ from ..agent.loop import Event
 from ..background import Background
 from ..config import Config
 from ..database import Database
-from ..skills.drafts import Origin, State
+from ..origin import Origin
+from ..schedules.jobs import Jobs
+from ..skills.drafts import State
 from ..threads.channel import transcript_path
 from ..threads.messages import ActionError, Answer, History, Kind, Message
 from ..threads.reading import records_of_turn
 from ..threads.router import Router
 from . import blocks, files, setup, views
-from .api import Api, Json, SlackError, back_off
+from .api import Api, Json, SlackError
 from .catch_up import CatchUp
 from .connection import Connection
 from .directory import Directory
@@ -32,8 +33,7 @@ from .job_lists import JobLists
 from .live import Live
 from .reviews import Reviews
 from .secret_forms import SecretForms
-
-log = logging.getLogger(__name__)
+from .surroundings import SlackSurroundings
 
 ASK_FIRST_AFTER = 6 * 3600
 _STALE = "I was away when you asked this. If you still want it, mention me here and say so."
@@ -53,8 +53,9 @@ class SlackFront:
         self._reviews = Reviews(self._stage, services.config, self._directory, services.review)
         self._work = Background()
         self._secret_forms = SecretForms(api, self._directory, router, self._work)
-        self.job_lists = JobLists(api, self._directory)
-        router.commands["schedules"] = self.job_lists.schedules, False
+        self.jobs = Jobs(database, router, SlackSurroundings(api, self._directory))
+        self._job_lists = JobLists(api, self._directory, self.jobs)
+        router.commands["schedules"] = self._job_lists.schedules, False
         self._catch_up = CatchUp(api, database, services.inbox, self._hear)
         self._connection = Connection(self._bolt_app(), app_token, self._catch_up.request)
         self._lives: dict[str, tuple[Live, Live | None]] = {}  # each with the one before it
@@ -68,7 +69,7 @@ class SlackFront:
     ) -> AsyncIterator["SlackFront"]:
         async with setup.api_for(config) as api:
             app_token = config.require("SLACK_APP_TOKEN", "the Slack app's app-level token")
-            front = cls(api, await _identify(api), app_token, router, database)
+            front = cls(api, await setup.identify(api), app_token, router, database)
             await front._catch_up.open()
             await front._reviews.open()
             try:
@@ -100,10 +101,8 @@ class SlackFront:
         elif answer.resumed:
             live, after = self._lives[answer.id] = self._queue(answer)
         else:  # a remark, which need not wait for the turn that is running
-            live, after = (
-                Live(self._stage, answer.origin, answer.id, answer.since - 300, False),
-                None,
-            )
+            live = Live(self._stage, answer.origin, answer.id, answer.since - 300, False)
+            after = None
         origin = answer.origin
         if (ts := await live.finish(answer, after)) and not origin.reply_to and origin.thread:
             await self._services.inbox.opened(
@@ -130,13 +129,10 @@ class SlackFront:
     def _queue(self, item: Message | Answer) -> tuple[Live, Live | None]:
         since = item.at if isinstance(item, Message) else item.since
         since -= 0 if item.origin.reply_to else 300  # then it is by mom's clock, not by Slack's
-        place = item.origin.channel, item.origin.reply_to
-        live, after = (
-            Live(self._stage, item.origin, item.id, since, item.resumed),
-            self._latest.get(place),
-        )
+        live = Live(self._stage, item.origin, item.id, since, item.resumed)
         if not item.origin.reply_to:  # it starts a thread of its own, so it follows nothing
             return live, None
+        after = self._latest.get(place := (item.origin.channel, item.origin.reply_to))
         self._latest[place] = live
         return live, after
 
@@ -183,7 +179,7 @@ class SlackFront:
         app.view("review-reason")(self._afterwards(self._reviews.reason_given))
         app.action("secret")(self._afterwards(self._secret_forms.click))
         app.view("secret")(self._secret_forms.submit)
-        app.action("job-cancel")(self._afterwards(self.job_lists.cancel))
+        app.action("job-cancel")(self._afterwards(self._job_lists.cancel))
         return app
 
     def _afterwards(
@@ -229,7 +225,7 @@ class SlackFront:
                 if draft.state is State.WAITING and (reviews or not draft.private)
             ]
             view = views.home(
-                waiting, await self.job_lists.for_home(who), await self._services.uses.entries()
+                waiting, await self._job_lists.for_home(who), await self._services.uses.entries()
             )
         await self._api.insist("views.publish", user_id=who, view=view)
 
@@ -241,22 +237,6 @@ class SlackFront:
         else:
             view = await asyncio.to_thread(lambda: views.details(records_of_turn(path, message_id)))
         await self._api.call("views.open", trigger_id=body["trigger_id"], view=view)
-
-
-async def _identify(api: Api) -> Json:
-    for attempt in itertools.count():
-        try:
-            identity = await api.call("auth.test")
-        except SlackError as error:
-            if not error.passing:
-                raise setup.refusal("SLACK_BOT_TOKEN", error.code) from None
-            log.warning("Cannot reach Slack (%s). Trying again.", error.code)
-            await back_off(attempt)
-        else:
-            break
-    if not identity.get("bot_id"):
-        raise setup.refusal("SLACK_BOT_TOKEN", "it is not a bot's")
-    return identity
 
 
 @contextlib.contextmanager

@@ -8,8 +8,8 @@ from collections import deque
 from msgspec.structs import replace
 
 from ..agent.records import Said
+from ..origin import Origin, Person
 from ..sandbox import Sandbox
-from ..skills.drafts import Origin, Person
 from ..threads.inbox import Inbox
 from ..threads.masking import mask_tokens
 from ..threads.messages import History, Kind, Message, Refused
@@ -26,11 +26,8 @@ _SPOKEN = (None, "file_share", "thread_broadcast", "bot_message", "me_message")
 class Hearing:
     def __init__(self, api: Api, identity: Json, directory: Directory, inbox: Inbox) -> None:
         self._api, self._directory, self._inbox = api, directory, inbox
-        self._me, self._my_bot, self._site = (
-            identity["user_id"],
-            identity.get("bot_id"),
-            identity["url"],
-        )
+        self._me, self._my_bot = identity["user_id"], identity.get("bot_id")
+        self._site = identity["url"]
         self._my_name = re.compile(rf"\A<@{self._me}>[\s,:]*|<@{self._me}>\Z")
 
     async def message_for(self, channel: str, event: Json) -> Message | None:
@@ -58,9 +55,8 @@ class Hearing:
         refusal = self._directory.refusal(user)
         if message.kind is Kind.MAYBE:
             speakers = await self._inbox.speakers(origin.channel, origin.thread, message.at)
-            if refusal or {who for who in speakers - {self._me} if not _is_bot(who)} != {
-                user.person.id
-            }:
+            people = {who for who in speakers - {self._me} if not _is_bot(who)}
+            if refusal or people != {user.person.id}:
                 return replace(message, kind=Kind.ASIDE)
         elif refusal:
             raise Refused("" if user.standing == "bot" else refusal)  # two bots would never stop

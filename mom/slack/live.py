@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ..agent.loop import Event, Retry, Text
 from ..agent.records import Call, Reply
 from ..background import wait_until
-from ..skills.drafts import Origin
+from ..origin import Origin
 from ..threads.messages import SILENT, Answer
 from ..threads.reading import gist
 from . import blocks, files

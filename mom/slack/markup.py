@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..threads.wording import quoted
 from .api import Json
 
 MENTION = re.compile(r"<@([UW][A-Z0-9]+)(?:\|[^>]*)?>")
@@ -21,7 +22,7 @@ def text_of(message: Json) -> str:
     parts += [text for text in _strings(others) if text not in parts[0]]
     for attachment in message.get("attachments") or ():
         inner = dict.fromkeys(_strings(attachment)) or [attachment.get("fallback", "")]
-        parts += ["> " + text.replace("\n", "\n> ") for text in inner if text]
+        parts += map(quoted, filter(None, inner))
     text = _MARKUP.sub(_unmark, "\n".join(part for part in parts if part))
     return re.sub("|".join(_ENTITIES), lambda found: _ENTITIES[found[0]], text).strip()
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from .api import Api, Json, SlackError, back_off
 
-NO_UNFURLING = {"unfurl_links": False, "unfurl_media": False}  # Slack would fetch the links
+_NO_UNFURLING = {"unfurl_links": False, "unfurl_media": False}  # Slack would fetch the links
 
 
 def metadata(key: str) -> Json:
@@ -26,6 +26,12 @@ async def own_messages(
     return [m async for m in found if m.get("user") == me and float(m["ts"]) > since]
 
 
+async def post(api: Api, channel: str, thread: str | None, key: str, **content: Any) -> str:
+    """One attempt. Returns its ts."""
+    where: Json = {"channel": channel, "thread_ts": thread, "metadata": metadata(key)}
+    return str((await api.call("chat.postMessage", **where, **_NO_UNFURLING, **content))["ts"])
+
+
 async def post_once(
     api: Api,
     me: str,
@@ -43,10 +49,7 @@ async def post_once(
                 if key_of(message) == key:
                     await api.insist("chat.update", channel=channel, ts=message["ts"], **content)
                     return str(message["ts"])
-            where: Json = {"channel": channel, "thread_ts": thread, "metadata": metadata(key)}
-            return str(
-                (await api.call("chat.postMessage", **where, **NO_UNFURLING, **content))["ts"]
-            )
+            return await post(api, channel, thread, key, **content)
         except SlackError as error:
             if not error.passing:
                 raise

@@ -17,7 +17,7 @@ from . import blocks, cards, files
 from .api import Json, SlackError
 from .directory import Directory
 from .display import Stage
-from .posting import NO_UNFURLING, post_once
+from .posting import post, post_once
 
 log = logging.getLogger(__name__)
 
@@ -48,11 +48,7 @@ class Reviews:
                 await self._submit(number, user)
             elif not (reviewer := await self._directory.reviewer(user)):
                 named = self._config.settings.reviewer_ids()
-                who = (
-                    "those named in MOM_REVIEWERS or mom.yaml"
-                    if named
-                    else "the workspace's admins"
-                )
+                who = "named in MOM_REVIEWERS or mom.yaml" if named else "the workspace's admins"
                 raise SkillError(f"Only reviewers can {verb} a skill. They are {who}.")
             elif verb == "approve":
                 await self._review.approve(number, reviewer)
@@ -91,9 +87,7 @@ class Reviews:
         title = f"Skill changes that wait for review: {len(waiting)}"
         shown = [blocks.section(title), *map(cards.line, waiting[:40])]
         for reviewer in await self._directory.reviewers():
-            await self._api.call(
-                "chat.postMessage", channel=reviewer, text=title, blocks=shown, **NO_UNFURLING
-            )
+            await post(self._api, reviewer, None, "reminder", text=title, blocks=shown)
 
     async def _submit(self, number: int, user: str) -> None:
         draft = await self._review.drafts.get(number)
@@ -153,9 +147,8 @@ class Reviews:
             return [*own, channel]
         for reviewer in await self._directory.reviewers() if draft.private or not own else ():
             try:
-                own.append(
-                    (await self._api.insist("conversations.open", users=reviewer))["channel"]["id"]
-                )
+                opened = await self._api.insist("conversations.open", users=reviewer)
+                own.append(opened["channel"]["id"])
             except SlackError as error:
                 log.warning("Could not reach the reviewer %s: %s", reviewer, error)
         return own

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from ..background import Background
-from ..skills.drafts import Origin
+from ..origin import Origin
 from ..threads.messages import ActionError
 from ..threads.router import Router
 from . import blocks
 from .api import Api, Json
 from .directory import Directory
-from .posting import NO_UNFURLING, metadata
+from .posting import post
 
 
 class SecretForms:
@@ -23,15 +23,8 @@ class SecretForms:
         button = blocks.button(
             "Enter secret", "secret", f"{name} {origin.thread} {origin.reply_to}"
         )
-        await self._api.call(
-            "chat.postMessage",
-            channel=origin.channel,
-            thread_ts=origin.reply_to,
-            text=text,
-            blocks=[blocks.section(text), blocks.actions(button)],
-            metadata=metadata(f"secret {name}"),
-            **NO_UNFURLING,
-        )
+        content: Json = {"text": text, "blocks": [blocks.section(text), blocks.actions(button)]}
+        await post(self._api, origin.channel, origin.reply_to, f"secret {name}", **content)
 
     async def click(self, body: Json) -> None:
         name, thread, reply_to = body["actions"][0]["value"].split(" ")

@@ -1,7 +1,9 @@
-"""Checking Slack's side of the set-up, for `mom init` and `mom doctor`."""
+"""Checking Slack's side of the set-up, at start and for `mom init` and `mom doctor`."""
 
 import contextlib
+import itertools
 import json
+import logging
 from collections.abc import AsyncIterator, Iterator
 from urllib.parse import quote
 
@@ -10,7 +12,9 @@ import yaml
 from slack_sdk.errors import SlackApiError
 
 from ..config import STARTER, Config, SetupError, Unknown
-from .api import Api, Json, SlackError
+from .api import Api, Json, SlackError, back_off
+
+log = logging.getLogger(__name__)
 
 _FIXES = {
     "SLACK_BOT_TOKEN": "Use the app's bot token (xoxb-…), from its OAuth & Permissions page.",
@@ -40,6 +44,25 @@ async def api_for(config: Config, variable: str = "SLACK_BOT_TOKEN") -> AsyncIte
         yield api
 
 
+async def identify(api: Api) -> Json:
+    """Who mom is in Slack. Waits for as long as Slack cannot be reached."""
+    for attempt in itertools.count():
+        try:
+            return _require_a_bot(await api.call("auth.test"))
+        except SlackError as error:
+            if not error.passing:
+                raise refusal("SLACK_BOT_TOKEN", error.code) from None
+            log.warning("Cannot reach Slack (%s). Trying again.", error.code)
+            await back_off(attempt)
+    raise AssertionError
+
+
+def _require_a_bot(identity: Json) -> Json:
+    if not identity.get("bot_id"):
+        raise refusal("SLACK_BOT_TOKEN", "it is not a bot's")
+    return identity
+
+
 async def check_app_token(config: Config) -> str:
     await _try(config, "SLACK_APP_TOKEN", "apps.connections.open")
     return "accepted"
@@ -47,8 +70,7 @@ async def check_app_token(config: Config) -> str:
 
 async def check_bot_token(config: Config) -> str:
     identity, _ = await _try(config, "SLACK_BOT_TOKEN", "auth.test")
-    if not identity.get("bot_id"):
-        raise refusal("SLACK_BOT_TOKEN", "it is not a bot's")
+    _require_a_bot(identity)
     return f"@{identity['user']} in {identity['team']}"
 
 

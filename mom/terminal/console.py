@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from ..config import SetupError
+from ..origin import Origin, Person
 from ..sandbox import Sandbox, SandboxError
 from ..skills import packs
-from ..skills.drafts import Draft, Origin, Person, State, Verdict
+from ..skills.drafts import Draft, State, Verdict
 from ..skills.format import Skill, SkillError
 from ..skills.report import report
 from ..skills.repository import MAIN, Repository
-from ..threads.commands import check_settings
 from ..threads.messages import TERMINAL, ActionError, Message
 from ..threads.router import Router
+from ..threads.settings import check_settings
 from ..threads.spending import Grouping
 from . import shell
 from .backup import back_up
@@ -175,7 +176,7 @@ class Console:
             for name, files in fresh.items():
                 if (tree := repository.store(files)) != self._library.main.trees.get(name):
                     message = f"Import {name}\n\nFrom {packs.pack_name(source)}\n"
-                    tip = repository.commit([tip], {name: tree}, message, self._user.author)
+                    tip = repository.commit([tip], {name: tree}, message, self._user)
             repository.move(MAIN, tip, main)
 
         await self._library.change(commit)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ..agent.loop import Event, Retry, Text
 from ..agent.records import Call, Reply, Result, Said
+from ..origin import Origin
 from ..sandbox import Sandbox
-from ..skills.drafts import Draft, Drafts, Origin, State
+from ..skills.drafts import Draft, Drafts, State
 from ..threads.messages import TERMINAL, Answer, History, Message
 from ..threads.reading import gist
 from .control import Emit, Json

@@ -1,13 +1,8 @@
 """What the `mom` command does inside a sandbox, with that channel's authority only."""
 
 import asyncio
-import logging
 import posixpath
-import shlex
 import uuid
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any
 
 import click
 
@@ -15,87 +10,20 @@ from ..agent.history import clip
 from ..agent.records import Ended, Said
 from ..agent.transcript import Transcript, read_records
 from ..config import STARTER
-from ..sandbox import Ask, Printed, SandboxError
-from ..sandbox.guest.shelf import LEFT_OUT
+from ..sandbox import Printed, SandboxError
 from ..skills import packs
-from ..skills.drafts import Origin, Person, Verdict
+from ..skills.drafts import Verdict
 from ..skills.format import SkillError, check_files, describe
 from . import reading, secrets
-from .channel import Channel, transcript_path
+from .acting import Actions, Caller
+from .channel import transcript_path
 from .messages import ActionError
 from .turn import Turn
-
-log = logging.getLogger(__name__)
+from .wording import quoted
 
 MAX_ATTACHMENT = 2**30  # Slack's own limit
 MAX_DEPTH = 2
-_HISTORY_LINES, _HISTORY_THREADS = 40, 2000
-
-
-@dataclass(frozen=True)
-class Caller:
-    channel: Channel
-    turns: dict[tuple[str, str], Turn]
-    ask: Ask
-    wake: Callable[[Origin, str], Awaitable[None]]
-
-    @property
-    def turn(self) -> Turn | None:
-        return self.turns.get((self.channel.id, self.ask.thread))
-
-    def origin(self) -> Origin:
-        """A program that outlives its turn can still reach the thread that started it."""
-        if self.turn:
-            return self.turn.origin
-        channel, thread = self.channel, self.ask.thread
-        try:
-            known = transcript_path(channel.services.config.home, channel.id, thread).exists()
-        except ValueError:
-            known = False
-        if not known:
-            raise ActionError("MOM_THREAD does not name a thread of this channel.")
-        thread = thread.partition("_")[0]  # an inner agent's is its caller's, with a suffix
-        return Origin(channel.id, thread, thread if thread[0].isdigit() else "", Person("", "mom"))
-
-    def path(self, given: str) -> str:
-        return posixpath.join(self.ask.cwd, given)
-
-
-async def act(caller: Caller, root: click.Group) -> Printed:
-    """click parses the arguments. Its own way of running would print in the harness."""
-    command: click.Command = root
-    argv, context = caller.ask.argv, click.Context(root, info_name="mom")
-    while isinstance(command, click.Group) and argv and argv[0] in command.commands:
-        command = command.commands[argv[0]]
-        context, argv = click.Context(command, context, argv[0]), argv[1:]
-    try:
-        if argv[:1] in (["--help"], ["-h"], ["help"]) or (
-            isinstance(command, click.Group) and not argv
-        ):
-            return Printed(context.get_help() + "\n")
-        if isinstance(command, click.Group):
-            raise click.UsageError(f"No such command {argv[0]!r}.")
-        command.parse_args(context, list(argv))
-        assert command.callback
-        printed = await command.callback(caller, **context.params)
-        return printed if isinstance(printed, Printed) else Printed(f"{printed}\n")
-    except click.UsageError as error:
-        return Printed(remarks=f"mom: {error.format_message()}\n\n{context.get_help()}\n", code=2)
-    except (ActionError, SandboxError, SkillError) as error:
-        return Printed(remarks=f"mom: {error}\n", code=1)
-    except Exception:
-        log.exception("An action failed")
-        return Printed(remarks="mom: that failed, because of a fault in mom.\n", code=1)
-
-
-class _Action(click.Command):
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self.add_help_option = False  # click would print the help itself
-
-
-class Actions(click.Group):
-    command_class, group_class = _Action, type
+_HISTORY_LINES = 40
 
 
 mom = Actions("mom", help="Ask mom's harness for what a sandbox cannot do by itself.")
@@ -132,18 +60,15 @@ async def history(caller: Caller, words: tuple[str, ...]) -> str:
     channel, wanted = caller.channel, " ".join(words).lower().split()
     folder = channel.services.config.home / "threads" / channel.id
     recent = await channel.front.history(channel.id)
-    most = _HISTORY_THREADS if wanted else 0 if recent.said else 10
-    said = recent.said + await asyncio.to_thread(
-        reading.conversation, folder, most, recent.whole_threads
-    )
-    found = sorted((at, text) for at, text in said if all(word in text.lower() for word in wanted))
-    lines = [
-        f"[{reading.day_and_time(at)}] {clip(text, 1000)}" for at, text in found[-_HISTORY_LINES:]
-    ]
-    if len(found) > len(lines):
-        lines.insert(
-            0, f"[{len(found) - len(lines)} earlier ones left out. Add words to narrow it.]"
+    found = [(at, text) for at, text in recent.said if reading.has_all(text, wanted)]
+    if wanted or not found:
+        found += await asyncio.to_thread(
+            reading.search, folder, wanted, _HISTORY_LINES + 1, recent.whole_threads
         )
+    latest = sorted(found)[-_HISTORY_LINES:]
+    lines = [f"[{reading.day_and_time(at)}] {clip(text, 1000)}" for at, text in latest]
+    if len(found) > len(latest):
+        lines.insert(0, "[Earlier ones are left out. Add words to narrow it.]")
     return "\n".join(lines) or "Nothing found in recent messages, or in mom's own threads."
 
 
@@ -185,8 +110,8 @@ async def run(caller: Caller, prompt: tuple[str, ...]) -> Printed:
 @click.argument("text", nargs=-1, required=True)
 async def wake(caller: Caller, text: tuple[str, ...]) -> str:
     """Wake the thread that started this program."""
-    quoted = clip(caller.channel.mask().hide(" ".join(text)), 8000).replace("\n", "\n> ")
-    await caller.wake(caller.origin(), f"A program that you started says:\n> {quoted}\n")
+    said = quoted(clip(caller.channel.mask().hide(" ".join(text)), 8000))
+    await caller.wake(caller.origin(), f"A program that you started says:\n{said}\n")
     return "Woken."
 
 
@@ -235,29 +160,7 @@ async def check(caller: Caller, name: str) -> Printed:
 async def import_(caller: Caller, source: str) -> str:
     """Copy in the skills of a git URL or a folder. Runs none of their code."""
     sandbox = caller.channel.sandbox
-    archive = f"{sandbox.places.state}/output/{uuid.uuid4().hex}.tar"
-    place = shlex.quote(source if packs.is_url(source) else caller.path(source))
-    enter = f"cd -- {place}"
-    if packs.is_url(source):
-        enter = f"""d=$(mktemp -d) && trap 'rm -rf "$d"' EXIT && cd "$d" &&
-            git clone -q --depth=1 -- {place} ."""
-    tar = shlex.join(
-        ["tar", "--hard-dereference", *(f"--exclude={n}" for n in LEFT_OUT), "-cf", archive, "."]
-    )
-    try:
-        done = await sandbox.run(f"{enter} && {tar}", timeout=300, env={"GIT_TERMINAL_PROMPT": "0"})
-        if done.code:
-            raise ActionError(
-                f"cannot fetch {source}: {done.tail.decode(errors='replace').strip()}"
-            )
-        if (size := (await sandbox.read(archive, size=0)).size) > packs.MAX_BYTES:
-            raise ActionError(
-                f"{source} is over {packs.MAX_BYTES >> 20} MB. Import one of its folders."
-            )
-        data = b"".join([chunk async for chunk in sandbox.read_chunks(archive, size)])
-    finally:
-        await sandbox.run(f"rm -f {shlex.quote(archive)}", timeout=10)
-    pack = await asyncio.to_thread(packs.from_archive, data, packs.pack_name(source))
+    pack = await packs.from_sandbox(sandbox, source, caller.ask.cwd)
     lines = []
     for name, files in pack.skills.items():
         if (await sandbox.put_skills([(name, "", files)])).get(name):

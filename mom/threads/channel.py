@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from ..agent.transcript import Transcript
 from ..codemode.engine import Engine
 from ..config import Config, read_text
 from ..files import replace_file
+from ..origin import Origin
 from ..providers import Models
 from ..sandbox import Ask, Backend, Printed, Sandbox, archive
-from ..skills.checks import sandbox_options
+from ..sandboxes import options_for
 from ..skills.copies import Copies
-from ..skills.drafts import Origin
 from ..skills.extensions import Extensions
 from ..skills.review import Review
 from ..skills.scanner import Scanner
@@ -60,9 +61,7 @@ class Channel:
         self.id, self.services, self._front = channel, services, front
         config = services.config
         folder = config.home / "channels" / channel
-        self.sandbox = Sandbox(
-            services.backend, folder, lambda: sandbox_options(config, channel), act
-        )
+        self.sandbox = Sandbox(services.backend, folder, lambda: options_for(config, channel), act)
         self.skills = Copies(
             channel,
             folder,
@@ -85,6 +84,9 @@ class Channel:
 
     def mask(self) -> Mask:
         return self.services.vault.mask(self.id)
+
+    def model_of(self, transcript: Transcript) -> str:
+        return transcript.state.get("model") or self.services.config.of(self.id).model
 
     def env(self, thread: str) -> dict[str, str]:
         return self.services.vault.of(self.id) | {"MOM_THREAD": thread}

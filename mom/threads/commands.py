@@ -6,16 +6,15 @@ from functools import partial
 
 from ..agent.compaction import context_tokens
 from ..agent.records import Cleared, State
-from ..config import ChannelSettings, Config, SetupError
-from ..providers import Models
+from ..config import Config, SetupError
 from ..sandbox import SandboxError
 from ..skills.extensions import invocation
 from ..skills.format import Skill, SkillError
-from ..tools import TOOLS
 from ..tools.bash import readable
 from .channel import Channel
 from .messages import Message
 from .reading import dollars
+from .settings import check_settings
 from .thread import Command, Thread
 from .turn import Turn
 
@@ -47,11 +46,11 @@ async def _run_added(
     except SandboxError as error:
         return f"That command could not run: {error}."
     text = channel.mask().hide_excerpt(readable(done, 2000)).strip()
-    if done.timed_out or done.code:
-        how = (
-            f"took over {COMMAND_SECONDS} seconds" if done.timed_out else f"exited with {done.code}"
-        )
-        text += f"\n\nThe command of the skill `{skill.name}` {how}."
+    ending = f"\n\nThe command of the skill `{skill.name}`"
+    if done.timed_out:
+        text += f"{ending} took over {COMMAND_SECONDS} seconds."
+    elif done.code:
+        text += f"{ending} exited with {done.code}."
     return text.strip() or "Done."
 
 
@@ -83,9 +82,8 @@ def _command(
 @_command()
 async def stop(_: str, thread: Thread, message: Message) -> str:
     """End what I am doing in this thread."""
-    return (
-        "" if await thread.stop(message.origin.asker.name) else "I am not working on anything here."
-    )
+    stopped = await thread.stop(message.origin.asker.name)
+    return "" if stopped else "I am not working on anything here."
 
 
 @_command()
@@ -93,7 +91,7 @@ async def status(_: str, thread: Thread, message: Message) -> str:
     """What I am doing here, and with how much context."""
     services, transcript = thread.channel.services, await thread.transcript()
     settings = services.config.of(thread.channel.id)
-    name = transcript.state.get("model") or settings.model
+    name = thread.channel.model_of(transcript)
     doing = f"Working: step {thread.turn.meter.steps + 1}" if thread.turn else "Idle"
     spent = dollars(services.ledger.today(thread.channel.id))
     return (
@@ -144,7 +142,7 @@ async def model(name: str, thread: Thread, message: Message) -> str:
     """Show this thread's model. `!model NAME` changes it."""
     services, transcript = thread.channel.services, await thread.transcript()
     if not name:
-        current = transcript.state.get("model") or services.config.of(thread.channel.id).model
+        current = thread.channel.model_of(transcript)
         return f"This thread uses `{current}`. Change it with `!model PROVIDER/ID`."
     if name.startswith("llama/") and name != services.config.of(thread.channel.id).model:
         return "Only whoever runs mom can choose a model that runs on her machine."
@@ -201,24 +199,3 @@ async def usage(_: str, thread: Thread, message: Message) -> str:
                 )
             tables.append("\n".join(lines))
     return "\n\n".join(tables) or "This channel has spent nothing in the last 30 days."
-
-
-def check_settings(config: Config) -> None:
-    """Refuse names of tools and providers that do not exist."""
-    for name, server in config.settings.mcp.items():
-        if server.key_env:
-            config.require(server.key_env, f"the token of the MCP server {name}")
-    for name in filter(None, [config.settings.classifier, config.settings.image_model]):
-        Models(config).get(name)
-    for settings in (config.settings, *config.settings.channels.values()):
-        check_tools(settings)
-        for name in (settings.model, *filter(None, [settings.fallback_model])):
-            Models(config).get(name)
-
-
-def check_tools(settings: ChannelSettings) -> None:
-    known = [*TOOLS, "codemode"]
-    if unknown := [name for name in settings.tool_names() if name not in known]:
-        raise SetupError(
-            f"There is no tool {unknown[0]}. In MOM_TOOLS or `tools`, use: {', '.join(known)}."
-        )

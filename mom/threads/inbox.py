@@ -12,6 +12,12 @@ from .messages import Answer, Kind, Message
 _decode = msgspec.json.Decoder(Message).decode
 
 
+def _row(message: Message) -> tuple[object, ...]:
+    origin, stored = message.origin, msgspec.json.encode(message)
+    author = "" if message.news else origin.asker.id
+    return message.id, origin.channel, origin.thread, author, message.at, message.kind, stored
+
+
 class Inbox:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -22,19 +28,7 @@ class Inbox:
             VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
             SET kind = excluded.kind, message = excluded.message
             WHERE kind = 'aside' AND excluded.kind = 'request'"""
-        rows = [
-            (
-                m.id,
-                o.channel,
-                o.thread,
-                "" if m.news else o.asker.id,
-                m.at,
-                m.kind,
-                msgspec.json.encode(m),
-            )
-            for m in messages
-            for o in [m.origin]
-        ]
+        rows = list(map(_row, messages))
         return await self._database.run(lambda db: db.executemany(sql, rows).rowcount > 0)
 
     async def set_aside(self, message: Message, *, for_good: bool = False) -> None:

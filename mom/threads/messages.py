@@ -9,8 +9,8 @@ from msgspec import Struct, field
 
 from ..agent.loop import Event
 from ..agent.records import Said
+from ..origin import Origin
 from ..sandbox import Sandbox
-from ..skills.drafts import Origin
 
 TERMINAL = "terminal"  # the channel
 SILENT = "[SILENT]"

@@ -1,5 +1,6 @@
 """A transcript as people read it."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -48,16 +49,32 @@ def as_text(records: Iterable[AnyRecord]) -> Iterator[str]:
                 yield f"\n[{notice}]"
 
 
-def conversation(folder: Path, most_threads: int, except_for: set[str]) -> list[tuple[float, str]]:
-    """What was asked and answered in a channel's latest threads."""
-    said = []
-    for path in sorted(folder.glob("*.jsonl"), reverse=True)[:most_threads]:
-        for record in read_records(path) if path.stem not in except_for else ():
-            if isinstance(record, Said) and record.id:
-                said.append((record.at, record.text))
-            elif isinstance(record, Reply) and record.text.strip():
-                said.append((record.at, f"mom: {record.text}"))
-    return said
+def has_all(text: str, words: list[str]) -> bool:
+    return all(map(text.lower().__contains__, words))
+
+
+def search(
+    folder: Path, words: list[str], most: int, except_for: set[str]
+) -> list[tuple[float, str]]:
+    """The latest requests and answers in a channel's threads that have all the words."""
+    unescaped = re.findall(rb"[a-z0-9]+", " ".join(words).encode())  # the same in JSON
+    paths = (path for path in folder.glob("*.jsonl") if path.stem not in except_for)
+    found: list[tuple[float, str]] = []
+    for changed, path in sorted(((path.stat().st_mtime, path) for path in paths), reverse=True):
+        if len(found) == most and changed < found[0][0]:
+            break
+        if all(map(path.read_bytes().lower().__contains__, unescaped)):
+            found += (each for each in _conversation(path) if has_all(each[1], words))
+            found = sorted(found)[-most:]
+    return found
+
+
+def _conversation(path: Path) -> Iterator[tuple[float, str]]:
+    for record in read_records(path):
+        if isinstance(record, Said) and record.id:
+            yield record.at, record.text
+        elif isinstance(record, Reply) and record.text.strip():
+            yield record.at, f"mom: {record.text}"
 
 
 def day_and_time(at: float) -> str:

@@ -2,22 +2,24 @@
 
 import asyncio
 import logging
-import time
 import uuid
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
 from ..agent.transcript import Transcript
 from ..background import Background
+from ..origin import Origin, Person
 from ..sandbox import SandboxError
-from ..skills.drafts import Draft, Origin, Person, State
+from ..skills.drafts import Draft, State
 from . import commands, wording
-from .actions import Actions, Caller, act, mom
+from .acting import Actions, Caller, act
+from .actions import mom
 from .channel import Channel, Services, transcript_path
 from .masking import mask_tokens
 from .messages import TERMINAL, ActionError, Answer, Front, Kind, Message
+from .spending import Allowance
 from .thread import Command, Thread
 from .turn import Turn
 
@@ -37,7 +39,7 @@ class Router:
         self.commands = commands.built_in()
         self.actions = Actions("mom", dict(mom.commands), help=mom.help)
         self.answer_filters: list[Callable[[Message, Answer], Awaitable[None]]] = []
-        self._wakes = defaultdict[str, deque[float]](lambda: deque(maxlen=MAX_WAKES))
+        self._wakes = Allowance(MAX_WAKES, 3600)
         self._threads: dict[tuple[str, str], Thread] = {}
         self._runs: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._work, self._deliveries = Background(), Background()
@@ -142,12 +144,10 @@ class Router:
         await asyncio.gather(*(channel.sandbox.stop() for channel in self.channels.values()))
 
     async def _wake(self, origin: Origin, news: str) -> None:
-        recent = self._wakes[origin.channel]
-        if len(recent) == MAX_WAKES and time.monotonic() - recent[0] < 3600:
+        if not self._wakes.take(origin.channel):
             raise ActionError(
                 f"a channel can be woken {MAX_WAKES} times an hour. Wake it less often."
             )
-        recent.append(time.monotonic())
         # Not as its asker, so that what it is woken to do cannot add schedules.
         await self.tell(replace(origin, asker=Person("", "mom")), news, True)
 

@@ -1,9 +1,9 @@
-"""What models cost, and the budgets that bound it."""
+"""What models cost, and the budgets and rates that bound it."""
 
 import asyncio
 import logging
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -11,7 +11,7 @@ from ..agent.records import Reply
 from ..background import Background
 from ..config import Budget
 from ..database import Database
-from ..skills.drafts import Origin
+from ..origin import Origin
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,21 @@ class Row(NamedTuple):
 
 def _day(days_ago: int = 0) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(time.time() - days_ago * 86400))
+
+
+class Allowance:
+    """So many times in so many seconds, for each key."""
+
+    def __init__(self, times: int, seconds: float) -> None:
+        self._recent = defaultdict[str, deque[float]](lambda: deque(maxlen=times))
+        self._seconds = seconds
+
+    def take(self, key: str) -> bool:
+        recent, now = self._recent[key], time.monotonic()
+        if len(recent) == recent.maxlen and now - recent[0] < self._seconds:
+            return False
+        recent.append(now)
+        return True
 
 
 class Ledger:

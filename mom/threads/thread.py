@@ -14,9 +14,10 @@ from ..agent.records import Ended, Reply, Said
 from ..agent.tool import ToolError
 from ..agent.transcript import NewerFormat, Transcript
 from ..files import is_disk_trouble
+from ..origin import Origin
 from ..sandbox import SandboxError
-from ..skills.drafts import Origin
 from . import wording
+from .asides import as_heard
 from .channel import Channel, transcript_path
 from .messages import Answer, Kind, Message, Refused
 from .turn import Turn
@@ -226,9 +227,7 @@ class Thread:
                 if message.resumed and message is first:
                     await self._inbox.count_attempt(first)
                 if message.id not in transcript.heard:
-                    return await wording.as_heard(
-                        self.channel, message, asides, not transcript.heard
-                    )
+                    return await as_heard(self.channel, message, asides, not transcript.heard)
             return None
 
         watch = self.channel.front.watch(first)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..agent.tool import Arguments, Output, Proceed, ToolError, Wrapper
+from ..origin import Origin
 from ..sandbox import SandboxError
-from ..skills.drafts import Origin
 from .channel import Channel
 from .masking import LABEL, LARGE, Mask
 

@@ -11,7 +11,7 @@ from ..agent.tool import Tool, Toolbox
 from ..agent.transcript import Transcript
 from ..config import SetupError
 from ..files import is_disk_trouble
-from ..skills.drafts import Origin
+from ..origin import Origin
 from ..tools import TOOLS, Bench
 from .channel import Channel
 from .masked_model import MaskedModel
@@ -55,9 +55,7 @@ class Turn:
         self.meter: Meter = (
             parent.meter if parent else Meter(services.ledger, origin, self._settings.budget)
         )
-        self.model_name: str = (
-            parent.model_name if parent else transcript.state.get("model") or self._settings.model
-        )
+        self.model_name: str = parent.model_name if parent else channel.model_of(transcript)
         self.children: set[asyncio.Task[object]] = set()
         self.notice = ""  # why it ended, unless the model simply finished
         self.failed = self.over_budget = False

@@ -45,7 +45,7 @@ def read(path: str, start: int, size: int) -> tuple[dict[str, object], bytes]:
 
 
 def read_from_line(path: str, line: int, size: int) -> tuple[dict[str, object], bytes]:
-    """Up to `size` bytes from the start of a line. `line` in the result is the one reached."""
+    """Up to `size` bytes from the start of a line."""
     path, reached = _existing(path), 1
     with _open(path) as file:
         while reached < line and (chunk := file.read(_CHUNK)):
@@ -55,7 +55,7 @@ def read_from_line(path: str, line: int, size: int) -> tuple[dict[str, object], 
                 file.seek(-len(chunk.split(b"\n", breaks)[-1]), os.SEEK_CUR)
             reached += breaks
         total = os.fstat(file.fileno()).st_size
-        return {"path": path, "size": total, "line": reached}, file.read(size)
+        return {"path": path, "size": total}, file.read(size)
 
 
 def write(path: str, data: bytes, append: bool) -> None:
