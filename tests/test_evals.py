@@ -228,3 +228,10 @@ def test_the_interval_holds_the_true_difference_about_19_times_in_20(a, b):
         low, high = difference([(rng.random() < b) - (rng.random() < a) for _ in range(25)])
         held += low <= b - a <= high and high - low < 0.8
     assert held >= 925
+
+
+async def test_the_manuals_case_is_sound(evals):
+    manual = (cases.BUILT_IN.parents[2] / "docs/evals.md").read_text()
+    example = manual.partition("```yaml\n")[2].partition("```")[0]
+    code, output, _ = await evals.eval("--check", example=example)
+    assert code == 0 and "passes 1 of 1" in output and "fails 1 of 1" in output

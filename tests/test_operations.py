@@ -164,3 +164,13 @@ def test_the_docs_keep_in_step_with_the_code():
     read = set(re.findall(r'env\S*\.get\("(MOM_\w+)"|^    "(MOM_\w+)": "[a-z]+",$', source, re.M))
     inside = {"", "MOM_THREAD"}
     assert [n for pair in read for n in pair if n not in inside and f"`{n}`" not in settings] == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("mom sk", "skills"), ("mom skills ap", "approve"), ("mom eval --ou", "--out")],
+)
+async def test_the_shell_completes_commands(launch, typed, offered):
+    asked = {"_MOM_COMPLETE": "bash_complete", "COMP_WORDS": typed}
+    mom = await launch(start=False, COMP_CWORD=str(typed.count(" ")), **asked)
+    assert await mom.bot.run() == (0, f"plain,{offered}\n", "")

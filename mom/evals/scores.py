@@ -116,9 +116,8 @@ def _rate(runs: Sequence[Run]) -> float:
 def _tally(runs: Sequence[Run]) -> str:
     outcomes = [run.passed for run in runs]
     errors, graded = outcomes.count(None), len(runs) - outcomes.count(None)
-    parts = [f"{outcomes.count(True)}/{graded}"] * bool(graded) + [f"{errors} errored"] * bool(
-        errors
-    )
+    parts = [f"{outcomes.count(True)}/{graded}"] if graded else []
+    parts += [f"{errors} errored"] if errors else []
     return ", ".join(parts) or "not run"
 
 

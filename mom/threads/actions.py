@@ -121,7 +121,7 @@ async def manual(caller: Caller, page: str) -> str:
     """Read how mom herself works."""
     pages = {path.stem: path for path in (STARTER / "docs").glob("*.md")}
     if path := pages.get(page.removesuffix(".md")):
-        return path.read_text()
+        return path.read_text("utf-8")
     return f"Give one of these pages: {', '.join(sorted(pages))}"
 
 
