@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from driver import OTHER, Gate, bash, call, until
 
-from mom.agent.history import repair
+from mom.agent.history import Repairer
 from mom.agent.records import Call, Result, Said
 from mom.agent.records import Reply as Replied
 from mom.providers.errors import classify
@@ -330,7 +330,7 @@ def test_any_history_is_repaired_into_a_valid_one_that_only_grows(seed):
     ]
     history = [rng.choice(kinds)() for _ in range(40)]
     waiting, seen = [], set()
-    for message in (repaired := repair(history, model)):
+    for message in (repaired := Repairer()(history, model)):
         if isinstance(message, Result):
             assert message.call_id == waiting.pop(0) and 0 < len(message.text) < 2600
             continue
@@ -341,5 +341,10 @@ def test_any_history_is_repaired_into_a_valid_one_that_only_grows(seed):
             seen.add(each.id)
             waiting.append(each.id)
     assert not waiting
-    longer = repair([*history, Said("more")], model)
+    growing, repair = [], Repairer()
+    for message in [*history, Replied("other", "more")]:
+        if isinstance(message, Replied):  # as the loop does, before each reply
+            repair(growing, model)
+        growing.append(message)
+    longer = repair(growing, model)
     assert [m.text for m in longer[:-1]] == [m.text for m in repaired]

@@ -32,10 +32,27 @@ def without_images(message: Message, why: str) -> Message:
     return replace(message, images=[], text=f"{message.text}\n[{why}]")
 
 
-def repair(messages: list[Message], model: Model) -> list[Message]:
-    """Each call gets one result, right after it. The same input always gives the same output."""
+class Repairer:
+    """Each call gets one result, right after it. The same input always gives the same output.
+
+    A list that it has seen before may only have grown, by whole steps. Only those are worked on.
+    """
+
+    def __init__(self) -> None:
+        self._source: list[Message] = []
+        self._fitted_to = "", 0
+
+    def __call__(self, messages: list[Message], model: Model) -> list[Message]:
+        if messages is not self._source or self._fitted_to != (model.name, model.window):
+            self._source, self._fitted_to = messages, (model.name, model.window)
+            self._seen, self._repaired, self._taken = 0, list[Message](), set[str]()
+        self._repaired += _repair(messages[self._seen :], model, self._taken)
+        self._seen = len(messages)
+        return self._repaired.copy()
+
+
+def _repair(messages: list[Message], model: Model, taken: set[str]) -> list[Message]:
     repaired: list[Message] = []
-    taken: set[str] = set()
     longest_result = result_cap(model.window) + 400  # tools cut their own output, and say so
     for message, results in _steps(messages):
         if isinstance(message, Said):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from . import compaction
-from .history import repair
+from .history import Repairer
 from .model import Fault, Model, ModelError, Request
 from .records import Call, Reply, Result, Said, Simplified, Stop
 from .tool import Toolbox
@@ -66,7 +66,7 @@ class Agent:
         self, transcript: Transcript, models: list[Model], tools: Toolbox[Any], caller: Caller
     ) -> None:
         self._transcript, self._models, self._tools = transcript, models, tools
-        self._caller = caller
+        self._caller, self._repair = caller, Repairer()
         self.summary_failure = ""
 
     @property
@@ -155,7 +155,7 @@ class Agent:
         start, path = self._transcript.start, self._transcript.path
         assert start
         messages = self._transcript.messages
-        messages = repair(simplified(messages) if simply else messages, self.model)
+        messages = self._repair(simplified(messages) if simply else messages, self.model)
         return Request(start.system, start.tools, messages, f"{path.parent.name}/{path.stem}")
 
     async def _compact_if_due(self) -> None:

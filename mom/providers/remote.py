@@ -1,11 +1,14 @@
 """A model behind an API: loading its SDK, checking it, and pricing its replies."""
 
 import asyncio
+import gc
 import logging
 import re
 import time
 import uuid
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 
 from ..agent.history import without_images
 from ..agent.model import Fault, ModelError, Request
@@ -23,6 +26,18 @@ _DESCRIBE_SECONDS, _DESCRIBE_AGAIN_AFTER = 5, 30
 _STATED_WINDOW = re.compile(
     r"(?:> |maximum (?:context|prompt) length is |context size \(|n_ctx\W+|allowed \()(\d{4,})"
 )
+
+
+@cache
+def _module_for(api: str) -> ModuleType:
+    """An SDK makes a mass of objects that stay. Scanning them for garbage would take a sixth of
+    start-up, and later stall the event loop at each full collection."""
+    gc.disable()
+    try:
+        return import_module(f".{api}", __package__)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class RemoteModel:
@@ -136,7 +151,7 @@ class RemoteModel:
         profile.images = profile.images if facts.images is None else facts.images
 
     def _connect(self) -> Wire:
-        wire: Wire = import_module(f".{self._endpoint.api}", __package__).Api(self._endpoint)
+        wire: Wire = _module_for(self._endpoint.api).Api(self._endpoint)
         return wire
 
     def _listed_window(self) -> int | None:
