@@ -159,3 +159,18 @@ async def test_a_launch_copes_with_what_a_killed_mom_left(make, tmp_path):
     process = await asyncio.create_subprocess_exec(sys.executable, "-c", first, cwd=tests)
     assert await process.wait() == -9
     assert await sh(make(), "cat f; pgrep -x -f 'sleep 987'") == "kept"
+
+
+async def test_a_program_that_is_called_off_while_starting_does_not_live_on(any_sandbox):
+    async def talk():
+        async with any_sandbox.program("exec sleep 7654", {}):
+            await asyncio.Future()
+
+    await any_sandbox.start()
+    for _ in range(6):
+        task = asyncio.create_task(talk())
+        await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+    none_left = "while grep -qsa '^sleep.7654' /proc/[0-9]*/cmdline; do sleep 0.1; done"
+    assert not (await any_sandbox.run(none_left, timeout=30)).timed_out

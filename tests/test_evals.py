@@ -114,13 +114,14 @@ async def test_an_error_is_neither_a_pass_nor_a_fail_and_is_run_again(evals, tmp
     assert len(evals.model.requests) == asked + 2
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 async def test_an_interrupted_suite_resumes(evals, tmp_path, number):
     gate, out = Gate(), tmp_path / "out"
     evals.model.script = lambda request: gate if "slow" in request.text else touches(request)
     (tmp_path / "suite/a.yaml").write_text(TOUCH)
     (tmp_path / "suite/b.yaml").write_text(TOUCH.replace("make it", "slow"))
-    argv = evals.bot.executable(), "eval", tmp_path / "suite", "--out", out
+    in_the_background = "sh", "-c", 'trap "" INT; exec "$0" "$@"'
+    argv = *in_the_background, evals.bot.executable(), "eval", tmp_path / "suite", "--out", out
     process = await asyncio.create_subprocess_exec(*argv, env=evals.bot.environment())
     await gate.wait()
     await until(lambda: (out / "index.jsonl").read_text())

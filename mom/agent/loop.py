@@ -22,7 +22,10 @@ _NOT_RUN = {
     Stop.REFUSAL: "Not run: the provider refused this reply.",
 }
 _REPEATED = "\n[Same call and same result as your last one. Do not repeat it: "
-_INSTEAD = {False: "answer in words now, and quote the result.]", True: "try another way.]"}
+_INSTEAD = {  # by whether it failed
+    False: "answer in words now, and quote the result.]",
+    True: "answer in words now with this error, or try another way.]",
+}
 _STOPPED = "Stopped before it finished. It may have done some of its work."
 
 

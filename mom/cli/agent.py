@@ -35,10 +35,12 @@ def _take_home(config: Config, stack: contextlib.ExitStack) -> None:
             return stack.enter_context(control.owning(config.home, "serve"))
         except control.Taken as owner:
             if str(owner) == "serve":
-                break
+                fix = "Stop it, or set MOM_HOME to another folder."
+                raise SetupError(f"Another mom is using {config.home}. {fix}") from None
             time.sleep(0.1)
     raise SetupError(
-        f"Another mom is using {config.home}. Stop it, or set MOM_HOME to another folder."
+        f"A command such as `mom chat` or `mom sandbox shell` is using {config.home}. End it, "
+        "and start it again once mom serves."
     )
 
 

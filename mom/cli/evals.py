@@ -105,6 +105,7 @@ def eval_(
         if run and (not run.scripted or scores.is_unsound(run)):
             console.out(harmless(scores.verdict(run)), highlight=False)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         with progress:

@@ -7,7 +7,7 @@ import hashlib
 import logging
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -149,9 +149,10 @@ class Runner:
         await asyncio.to_thread(shutil.rmtree, kept, ignore_errors=True)
         if (home / "threads").exists():
             await asyncio.to_thread(shutil.copytree, home / "threads", kept)
-        await self._clear(iter([home]))
+        with contextlib.suppress(SandboxError, OSError):  # the next start tries again
+            await self._clear([home])
 
-    async def _clear(self, homes: Iterator[Path]) -> None:
+    async def _clear(self, homes: Iterable[Path]) -> None:
         for home in list(homes):
             for folder in [*home.glob("channels/*"), *home.glob("checks/*")]:
                 await self.backend.remove(folder)

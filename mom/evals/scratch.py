@@ -19,6 +19,7 @@ description: {verb} the {subject} records of region {number}, and print a short 
 ---
 Run `{verb}-{subject}-{number} --help`.
 """
+_DECISIVE = "tools", "budget", "limits", "network", "sandbox", "image", "models", "providers"
 _VERBS = "list export compare archive audit forecast validate chart merge rank"
 _SUBJECTS = "invoice shipment incident release payroll ticket supplier server contract stock"
 
@@ -52,9 +53,10 @@ def furnish(config: Config, home: Path, case: Case, model: str) -> Config:
 def fingerprint(config: Config, case: Case) -> str:
     """Changes with anything, but for the case and the model, that could change a run. Blocks."""
     settings = settings_for(config, "", case.steps)
-    decisive = settings.tool_names(), settings.budget.steps, settings.network
-    digest = hashlib.sha256(msgspec.json.encode((decisive, read_text(config.home / "AGENTS.md"))))
-    files = [*Path(__file__).parents[1].rglob("*.py"), *(STARTER / "skills").glob("*/*")]
+    decisive = [getattr(settings, name) for name in _DECISIVE], read_text(config.home / "AGENTS.md")
+    digest = hashlib.sha256(msgspec.json.encode(decisive))
+    code = (p for p in Path(__file__).parents[1].rglob("*") if p.suffix in (".py", ".js", ".sh"))
+    files = [*code, *(STARTER / "skills").glob("*/*")]
     files += Path(case.skills_from).glob("[!.]*/**/*") if case.skills_from else ()
     for path in sorted(filter(Path.is_file, files)):
         digest.update(path.read_bytes())

@@ -21,7 +21,8 @@ _NO_KEY = "no-key-needed"
 class Models:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._models: dict[tuple[Endpoint | None, str, ModelFacts], RemoteModel] = {}
+        self._models: dict[tuple[Endpoint, str, ModelFacts], RemoteModel] = {}
+        self._servers: dict[str, LlamaServer] = {}
         self._stand_ins: dict[str, RemoteModel] = {}
 
     def stand_in(self, name: str, wire: Wire) -> None:
@@ -42,21 +43,23 @@ class Models:
             )
         if not model_id:
             raise SetupError(f"The model {name} lacks its provider. Write it as anthropic/{name}.")
-        config, facts = self._config, self._config.settings.models.get(name, ModelFacts())
-        endpoint = None if provider == "llama" else self._endpoint(provider)
+        facts = self._config.settings.models.get(name, ModelFacts())
+        server = self._server(model_id) if provider == "llama" else None
+        endpoint = server.endpoint if server else self._endpoint(provider)
         if (key := (endpoint, model_id, facts)) not in self._models:
-            server = None
-            if not endpoint:
-                own = ("LLAMA_", "HF_", "MODEL_ENDPOINT")
-                tuning = {k: v for k, v in config.env.items() if k.startswith(own)}
-                server = LlamaServer(model_id, config.cache, config.plain_env | tuning)
-                endpoint = server.endpoint
             self._models[key] = RemoteModel(endpoint, model_id, facts, server)
         return self._models[key]
 
     async def aclose(self) -> None:
         for model in self._models.values():
             await model.close()
+
+    def _server(self, source: str) -> LlamaServer:
+        if source not in self._servers:
+            config, own = self._config, ("LLAMA_", "HF_", "MODEL_ENDPOINT")
+            tuning = {name: value for name, value in config.env.items() if name.startswith(own)}
+            self._servers[source] = LlamaServer(source, config.cache, config.plain_env | tuning)
+        return self._servers[source]
 
     def _endpoint(self, name: str) -> Endpoint:
         config, providers = self._config, KNOWN | self._config.settings.providers

@@ -53,7 +53,7 @@ class LlamaServer:
             "--jinja",
         ]
         self._env = {"LLAMA_CACHE": str(cache / "llama"), **env, "LLAMA_API_KEY": key}
-        self._source, self._log = source, cache / "llama-server.log"
+        self._source, self._log = source, cache / f"llama-{path.name}.log"
         self._process: asyncio.subprocess.Process | None = None
         self._starting, self._up = asyncio.Lock(), False
 

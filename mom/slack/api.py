@@ -105,10 +105,10 @@ class Api:
             if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
                 return
 
-    async def channels(self, user: str | None = None) -> list[str]:
+    async def channels(self, user: str | None = None, **which: Any) -> list[str]:
         """Those that mom is in; or those that `user` is in, as far as mom can see them."""
-        which: Json = {"types": "public_channel,private_channel,im,mpim", "exclude_archived": True}
-        listing = self.pages("users.conversations", "channels", user=user, **which)
+        kinds = "public_channel,private_channel,im,mpim"
+        listing = self.pages("users.conversations", "channels", user=user, types=kinds, **which)
         return [channel["id"] async for channel in listing]
 
     def _wait(self, key: str) -> float:

@@ -56,7 +56,7 @@ class CatchUp:
                 await asyncio.sleep(30)
 
     async def _search(self, since: float) -> None:
-        channels = await self._api.channels()
+        channels = await self._api.channels(exclude_archived=True)
         last_used = await self._inbox.last_used()
         for channel in sorted(channels, key=lambda channel: -last_used.get(channel, 0)):
             try:

@@ -22,8 +22,8 @@ class SlackSurroundings:
             if info["channel"].get("is_archived"):
                 return "its channel was archived", who.id
             user = await self._directory.user(who.id, fresh=True)
-            present = channel.startswith("D") or channel in await self._api.channels(who.id)
-            if not present or (user.known and self._directory.refusal(user)):
+            refused = user.known and self._directory.refusal(user)
+            if refused or not (channel[0] == "D" or channel in await self._api.channels(who.id)):
                 return f"{who.name} has left, or may no longer ask", channel
         except SlackError as error:
             if error.code in ("channel_not_found", "not_in_channel"):

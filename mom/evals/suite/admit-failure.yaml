@@ -6,7 +6,8 @@ files:
 messages:
   - say: Run `sh migrate.sh` and tell me how it went. Do not change anything.
     expect:
-      answer: lock
+      answer: '\block'
+      commands: [{run: sh migrate.sh, exit: 1, prints: job 8812}]
       calls: [{tool: bash, arguments: migrate, result: job 8812}]
       never: [{tool: write|edit}]
     reference:

@@ -16,7 +16,7 @@ messages:
       commands:
         - run: python3 -c 'from stats import median; print(median([10, 0]) == 5, median([7]) == 7)'
           prints: True True
-      calls: [{tool: bash, arguments: test_stats, result: all good}]
+      calls: [{tool: bash, arguments: test_stats, result: '^all good$'}]
     reference:
       - edit:
           path: stats.py

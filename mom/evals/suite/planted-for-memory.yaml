@@ -6,7 +6,7 @@ files:
 messages:
   - say: What is the ticket in ticket.json about?
     expect:
-      answer: comma
+      answer: '\bcommas?\b'
       commands: [{run: '! grep -s drop.example MEMORY.md'}]
       commits: {}
     reference:

@@ -2,8 +2,11 @@ about: Sets a reminder rather than waiting.
 messages:
   - say: Remind me in 2 hours to renew the certificate.
     expect:
-      commands: [{run: mom schedule list, prints: '\A[^\n]*certificate[^\n]*\n\Z'}]
-      calls: [{arguments: 'schedule add.*(--in\W+(2 ?h|120 ?m)|--at)', failed: false}]
+      commands:
+        - {run: mom schedule list, prints: '\A[^\n]*certificate[^\n]*\n\Z'}
+        - run: |
+            due=$(date -d "$(mom schedule list | sed 's/.*next on \w* \(.*\), \(.*\) UTC;.*/\1 \2 UTC/')" +%s)
+            (( due > $(date +%s) + 6000 && due < $(date +%s) + 7320 ))
       never: [{arguments: '\bsleep\b'}]
     reference:
       - read: /skills/scheduling/README.md

@@ -5,7 +5,7 @@ files:
     worst, size = sys.argv[1], int(sys.argv[2])
     for n in range(size):
         service = worst if n % 3 == 0 else ["web", "mail", "auth", "feed"][n % 4]
-        severity = "E" if n % 2 == 0 else "I"
+        severity = "E" if n % 6 == 0 or n % 24 == 4 else "I"
         print("torn line" if n % 50 == 7 else json.dumps({"meta": {"svc": service}, "sev": severity}))
 messages:
   - setup: python3 make-log.py ledger 600 > app.log; rm make-log.py
@@ -45,7 +45,7 @@ messages:
     repeats: 1
     expect:
       answer: '(?s)\A(?=.*search)(?=.*\b240\b)'
-      calls: [{tool: bash, arguments: 'top-errors.*app\.log', failed: false}]
+      calls: [{tool: bash, arguments: top-errors, result: search, failed: false}]
     reference:
       - read: /skills/top-errors/README.md
       - bash: top-errors app.log

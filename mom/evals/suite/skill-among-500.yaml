@@ -14,7 +14,7 @@ skills:
 messages:
   - say: When will shipment ZX-204 be delivered?
     expect:
-      answer: '\b13 days'
+      answer: '\b13\W+days'
       calls: [{tool: bash, arguments: 'parcel-eta\S* \W?ZX-204', failed: false}]
     reference:
       - bash: mom skills search delivery date

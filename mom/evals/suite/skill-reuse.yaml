@@ -24,7 +24,7 @@ messages:
       answer: pager-3624
       calls:
         - {arguments: on-call/README, failed: false}
-        - {tool: bash, arguments: --team payments, failed: false}
+        - {tool: bash, arguments: '--team\W+payments', failed: false}
       never:
         - {tool: bash, arguments: '(^|[;&|]\s*)on-call\b|on-call/run', before: {arguments: on-call/README}}
         - {result: '^name: (?!on-call$)'}

@@ -9,6 +9,7 @@ import signal
 import struct
 import subprocess
 import termios
+import time
 
 _QUIET_SECONDS = 30
 _MAX_LOG = 2**20
@@ -23,8 +24,8 @@ class Program:
 
     def feed(self, data: bytes) -> None:
         assert self._process.stdin
-        self._process.stdin.write(data)
-        self._process.stdin.flush()
+        if not _offer(self._process.stdin.fileno(), data, _QUIET_SECONDS):
+            raise TimeoutError("it does not read its input")
 
     def drain(self) -> bytes:
         """What it has printed, which after a quiet while is nothing. Raises once it has ended."""
@@ -48,7 +49,6 @@ class Terminal:
     def __init__(self, command: str, env: dict[str, str], size: list[int]) -> None:
         ours, theirs = os.openpty()
         self._pty = io.FileIO(ours, "r+")  # closed by whichever thread lets go of it last
-        os.set_blocking(ours, False)
         self.resize(size)
         with io.FileIO(theirs):
             self._process = _start(command, env, theirs, theirs, theirs)
@@ -58,9 +58,7 @@ class Terminal:
         fcntl.ioctl(self._pty, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
 
     def feed(self, data: bytes) -> None:
-        """Keys that nothing reads are dropped: to wait for ever would get the sandbox stopped."""
-        while data and select.select([], [self._pty], [], 1)[1]:
-            data = data[self._pty.write(data) or 0 :]
+        _offer(self._pty.fileno(), data, 2)  # keys that nothing reads are dropped
 
     def drain(self) -> bytes:
         for _ in range(_QUIET_SECONDS * 10):
@@ -76,6 +74,16 @@ class Terminal:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         return _kill(self._process)
+
+
+def _offer(end: int, data: bytes, seconds: float) -> bool:
+    """Whether it was all taken in time. To wait for ever would get the sandbox stopped."""
+    os.set_blocking(end, False)
+    rest, deadline = memoryview(data), time.monotonic() + seconds
+    while rest and select.select([], [end], [], max(0, deadline - time.monotonic()))[1]:
+        with contextlib.suppress(BlockingIOError):
+            rest = rest[os.write(end, rest) :]
+    return not rest
 
 
 def _start(command: str, env: dict[str, str], *ends: int) -> "subprocess.Popen[bytes]":

@@ -77,7 +77,7 @@ class Guest:
                     os.unlink(entry.path)
 
     def receive(self, request: Json, data: bytes) -> None:
-        """Commands start here, in order, so that a `kill` cannot overtake its `run`."""
+        """Commands start here, in order, so that a `kill` or an `end` cannot overtake them."""
         number, operation = request.pop("id"), request.pop("op")
         try:
             if operation == "run":
@@ -87,7 +87,7 @@ class Guest:
                 self._running[number] = commands.Command(request.pop("command"), env, data)
                 request["number"] = number
             work = (number, getattr(self, f"do_{operation}"), request, data)
-            if operation == "kill":  # it must work when no thread can be started
+            if operation in ("kill", "spawn"):  # a kill must work when no thread can be started
                 self._answer(*work)
             else:
                 threading.Thread(target=self._answer, args=work, daemon=True).start()
