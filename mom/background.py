@@ -30,6 +30,18 @@ class OneThread(ThreadPoolExecutor):
         return await asyncio.shield(asyncio.wrap_future(self.submit(work)))
 
 
+class Turnstile:
+    """Lets one task by in each round of the event loop. A crowd that all went on in the same round
+    would keep everything else, such as acknowledgements, waiting for seconds."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+
+    async def wait(self) -> None:
+        async with self._lock:
+            await asyncio.sleep(0)
+
+
 class Background:
     """Unlike a TaskGroup, it logs a failure and leaves the other tasks alone."""
 

@@ -1,7 +1,10 @@
 """state.db: queues, secrets and counters. All work on it is on one thread, off the loop."""
 
+import asyncio
 import sqlite3
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,11 +45,13 @@ COMMIT;
 """
 
 T = TypeVar("T")
+_Job = tuple[Callable[[sqlite3.Connection], Any], Future[Any]]
 
 
 class Database:
     def __init__(self, path: Path) -> None:
         self._thread = OneThread("database")
+        self._waiting = deque[_Job]()
         try:
             self._connection = db = sqlite3.connect(path, check_same_thread=False)
             version = db.execute("PRAGMA user_version").fetchone()[0]
@@ -61,13 +66,10 @@ class Database:
             ) from None
 
     async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """One transaction, which is on disk when this returns. Cancelling does not undo it."""
-
-        def transaction() -> T:
-            with self._connection:
-                return work(self._connection)
-
-        return await self._thread.run(transaction)
+        """All of it or none, and on disk when this returns. Cancelling does not undo it."""
+        self._waiting.append((work, done := Future[T]()))
+        self._thread.submit(self._commit_waiting)
+        return await asyncio.shield(asyncio.wrap_future(done))
 
     async def execute(self, sql: str, *values: object) -> list[Any]:
         return await self.run(lambda db: db.execute(sql, values).fetchall())
@@ -82,3 +84,20 @@ class Database:
     def close(self) -> None:
         self._thread.shutdown()
         self._connection.close()
+
+    def _commit_waiting(self) -> None:
+        """Whatever has piled up shares one commit, so a burst does not queue for the disk."""
+        self._commit([self._waiting.popleft() for _ in range(len(self._waiting))])
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        try:
+            with self._connection:
+                results = [work(self._connection) for work, _ in jobs]
+        except Exception as error:
+            if len(jobs) == 1:
+                return jobs[0][1].set_exception(error)
+            for job in jobs:  # only the one at fault may fail
+                self._commit([job])
+        else:
+            for (_, done), result in zip(jobs, results, strict=True):
+                done.set_result(result)

@@ -27,6 +27,7 @@ class Directory:
         self._users: dict[str, tuple[float, User]] = {}
         self._under_way: dict[str, asyncio.Task[User]] = {}
         self._lookups = Background()
+        self._admins, self._admins_at = list[str](), 0.0
 
     async def close(self) -> None:
         await self._lookups.close()
@@ -65,9 +66,11 @@ class Directory:
     async def reviewers(self) -> list[str]:
         if named := self._config.settings.reviewer_ids():
             return named
-        return [
-            u["id"] async for u in self._api.pages("users.list", "members") if self._read(u).admin
-        ]
+        if time.time() - self._admins_at > _REFRESH_AFTER:  # a large workspace is many slow pages
+            everyone = self._api.pages("users.list", "members", limit=1000)
+            self._admins = [user["id"] async for user in everyone if self._read(user).admin]
+            self._admins_at = time.time()
+        return self._admins
 
     async def is_private(self, channel: str) -> bool:
         """Asked each time, since a channel can be made private. In doubt, it is."""

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any
+from weakref import WeakValueDictionary
 
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
@@ -60,7 +60,7 @@ class SlackFront:
         self._connection = Connection(self._bolt_app(), app_token, self._catch_up.request)
         self._lives: dict[str, tuple[Live, Live | None]] = {}  # each with the one before it
         self._latest: dict[tuple[str, str], Live] = {}
-        self._in_order = defaultdict[str, asyncio.Lock](asyncio.Lock)
+        self._in_order = WeakValueDictionary[tuple[str, str], asyncio.Lock]()
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -193,7 +193,8 @@ class SlackFront:
 
     async def _hear(self, channel: str, event: Json) -> None:
         # Each event has a task of its own, and a quick one must not overtake the one before it.
-        async with self._in_order[channel]:
+        thread = "" if channel.startswith("D") else event.get("thread_ts") or event.get("ts", "")
+        async with self._in_order.setdefault((channel, thread), asyncio.Lock()):
             if not (message := await self._hearing.message_for(channel, event)):
                 return
             written = float(event.get("edited", {}).get("ts", message.at))

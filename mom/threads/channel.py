@@ -3,11 +3,12 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from ..agent.transcript import Transcript
+from ..background import Turnstile
 from ..codemode.engine import Engine
 from ..config import Config, read_text
 from ..files import replace_file
@@ -42,6 +43,7 @@ class Services:
     uses: Uses
     vault: Vault
     engine: Engine
+    turnstile: Turnstile = field(default_factory=Turnstile)
 
 
 def transcript_path(home: Path, channel: str, thread: str) -> Path:

@@ -105,6 +105,7 @@ class Turn:
             self.transcript.append(*([Said(news)] if news else []), *records)
 
     async def before_request(self) -> None:
+        await self.channel.services.turnstile.wait()
         self.meter.check()
 
     async def after_compaction(self) -> None:

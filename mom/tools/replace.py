@@ -2,17 +2,17 @@
 
 import re
 import unicodedata
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 from msgspec import Struct
 
 from ..agent.tool import ToolError
 
 _BREAK = re.compile(r"\r\n?|\n")
-_TRAILING_SPACE = re.compile(r"(?<![ \t])[ \t]+$", re.M)
-_LOOKALIKES = str.maketrans(
+_LOOKALIKES = (
     dict.fromkeys("\u2018\u2019\u201a\u201b", "'")
     | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
@@ -66,7 +66,14 @@ def _unify_breaks(text: str) -> str:
 
 
 def _loosen(text: str) -> str:
-    return _unify_breaks(unicodedata.normalize("NFKC", text).translate(_LOOKALIKES))
+    text = unicodedata.normalize("NFKC", text)
+    for fancy, plain in _LOOKALIKES.items():  # on a large file, translate would hold up all threads
+        text = text.replace(fancy, plain)
+    return _unify_breaks(text)
+
+
+def _trimmed(text: str) -> str:
+    return "\n".join(line.rstrip(" \t") for line in text.split("\n"))
 
 
 def _occurrences(text: str, part: str) -> Iterator[int]:
@@ -82,14 +89,18 @@ class _Finder:
 
     @cached_property
     def _loose(self) -> str:
-        return _TRAILING_SPACE.sub("", _loosen(self._text))
+        return _trimmed(_loosen(self._text))
+
+    @cached_property
+    def _line_starts(self) -> Sequence[int]:
+        return array("q", chain([0], (found.end() for found in _BREAK.finditer(self._text))))
 
     def find(self, old: str) -> Span:
         if not (old := _unify_breaks(old.removeprefix("\ufeff"))):
             raise ToolError("is empty. Quote some text; to start a file, use write.")
         if span := self._only(self._exact, old, _unify_breaks):
             return span
-        loose = _TRAILING_SPACE.sub("", _loosen(old))
+        loose = _trimmed(_loosen(old))
         if loose.strip() and (span := self._only(self._loose, loose, _loosen)):
             return self._with_its_spaces(span, old)
         raise ToolError(f"is not in the file. {self._hint(old)}")
@@ -111,7 +122,7 @@ class _Finder:
         if view is self._text:
             return at
         line, column = view.count("\n", 0, at), at - view.rfind("\n", 0, at) - 1
-        start = next(islice(_BREAK.finditer(self._text), line - 1, None)).end() if line else 0
+        start = self._line_starts[line]
         following = _BREAK.search(self._text, start)
         low, high = start, following.start() if following else len(self._text)
         while low < high:  # the longest piece of the line that simplifies to `column` characters

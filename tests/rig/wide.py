@@ -165,6 +165,12 @@ async def long_answer(kind: type[Bot], out: Figures) -> None:
     async with running(kind) as rig:
         jobs = Jobs(rig)
         await turn(jobs)
+
+        def shown_of(job: Job) -> str:
+            held, messages = rig.slack.space.file_data, rig.slack.bot_messages(job.message)
+            files = (held[file["id"]].decode() for m in messages for file in m.files)
+            return next(files, rig.slack.text(job.message))
+
         for size in (10_000, 100_000):
             words, text = (f"word{n:05d}" for n in itertools.count()), ""
             for shape in itertools.cycle(("{}\n\n", "- {}\n", "- {}\n\n", "```\n{}\n```\n\n")):
@@ -172,12 +178,11 @@ async def long_answer(kind: type[Bot], out: Figures) -> None:
                     break
             calls = len(rig.slack.calls)
             async with measured(rig, out, name := f"answer_{size}"):
-                job = await turn(jobs, final=Reply(text + "{answer}", token_delay=0.0005))
+                job = await jobs.ask(final=Reply(text + "{answer}", token_delay=0.0005))
+                await wait_for(lambda job=job: job.answer in shown_of(job), PATIENCE, "the answer")
             await rig.slack.quiet()
             out[f"{name}_slack_calls"] = len(rig.slack.calls) - calls
-            messages, held = rig.slack.bot_messages(job.message), rig.slack.space.file_data
-            files = [held[file["id"]].decode() for m in messages for file in m.files]
-            shown = files[0] if files else rig.slack.text(job.message)
+            messages, shown = rig.slack.bot_messages(job.message), shown_of(job)
             wanted, found = ([w for w in t.split() if w.startswith("word")] for t in (text, shown))
             require(found == wanted, "words were lost or repeated")
             require(not any(m.streaming for m in messages), "a stream was left open")
