@@ -50,7 +50,9 @@ async def long_thread(kind: type[Bot], out: Figures) -> None:
             rig.model.models = {"unpriced": {"max_input_tokens": 200_000}}
             rig.model.keeps_history = False
             bot.home.mkdir()
-            (bot.home / "mom.yaml").write_text(f"budget: {{steps: {count + 1}}}")
+            (bot.home / "mom.yaml").write_text(
+                f"budget: {{steps: {2 * count}}}"
+            )  # summaries count too
             await bot.start()
             await turn(jobs, [bot.shell("true")])
             starts = [10**6 + 1000 * n for n in range(count)]

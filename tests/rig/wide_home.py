@@ -208,7 +208,7 @@ async def _on_the_host(rig: Rig[Mom], oldest: Message, times: Figures, state: st
 async def commands(kind: type[Bot], out: Figures) -> None:
     """Every command, in a home with both many threads and many commits.
 
-    The figures name each that takes over a second at the larger size, and the slowest of each kind.
+    The figures name those that load the model, and the two slowest others of each kind.
     """
     sizes = {count: Figures() for count in (10_000, 100_000)}
     for count, times in sizes.items():
@@ -234,9 +234,11 @@ async def commands(kind: type[Bot], out: Figures) -> None:
             await rig.bot.stop()
             await _on_the_host(rig, roots[0], times, "alone")
     largest = sizes[max(sizes)]
-    slowest = {name.split()[0]: name for name in sorted(largest, key=largest.__getitem__)}
-    for name in largest:
-        if largest[name] > 1 or name in slowest.values():
+    ranked = sorted(largest, key=largest.__getitem__)
+    loading = [name for name in ranked if name.split()[1] in ("run", "chat", "doctor", "init")]
+    for kind_of_command in ("served", "alone", "sandbox", "chat"):
+        own = [name for name in ranked if name.startswith(kind_of_command)]
+        for name in [n for n in own if n in loading] + [n for n in own if n not in loading][-2:]:
             for count, times in sizes.items():
                 out[f"{name.replace(' ', '_')}_{count}_ms"] = 1000 * times[name]
 
