@@ -114,6 +114,16 @@ async def test_a_mistaken_call_is_told_what_to_do_instead(mom):
     assert ["call bash" in text.lower() for text in reads] == [True] * 3 and "install" in missing
 
 
+@pytest.mark.parametrize("text", ["a\nb\n", "a\nb"])
+async def test_a_wrong_path_or_offset_is_answered_with_the_right_one(mom, text):
+    writes = [call("write", path="a.ini", content=content) for content in ("", text)]
+    reads = [call("read", path="a.ini", offset=offset) for offset in (3, 9)]
+    await mom.turn(*writes, *reads, call("read", path="/home/me/a.ini"))
+    new, old, *past, elsewhere = [turn.text for turn in mom.last.messages if turn.role == "tool"]
+    assert "a new file" in new and "new" not in old and "there is /workspace/a.ini" in elsewhere
+    assert ["has 2 lines" in each for each in past] == [True, True]
+
+
 async def test_a_providers_variables_reach_only_that_provider(launch):
     own = {"OPENAI_ORG_ID": "org-1", "OPENAI_CUSTOM_HEADERS": "X-Gateway: k"}
     mom = await launch(start=False, OTHER_KEY=API_KEY, **own)

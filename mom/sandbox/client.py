@@ -35,6 +35,7 @@ class Finished(msgspec.Struct):
 class Excerpt(msgspec.Struct):
     path: str  # where it was found
     size: int  # of the whole file
+    lines: int = 0  # likewise, but only when the line that was asked for is past the end
     data: bytes = b""
 
 
@@ -165,8 +166,10 @@ class Sandbox:
         for start in range(0, size, _CHUNK):
             yield (await self.read(path, start, min(_CHUNK, size - start))).data
 
-    async def write(self, path: str, data: bytes, *, append: bool = False) -> None:
-        await self._request(object, "write", data, path=path, append=append)
+    async def write(self, path: str, data: bytes, *, append: bool = False) -> bool:
+        """Whether the file is new."""
+        done, _ = await self._request(dict[str, bool], "write", data, path=path, append=append)
+        return done.get("new", False)
 
     async def survey_skills(self) -> dict[str, str]:
         """Each skill's digest."""

@@ -30,7 +30,10 @@ async def read(args: ReadArgs, bench: Bench) -> Output | str:
             return await _look_at(found.path, found.size, bench)
     if not found.data:
         if first > 1:
-            raise ToolError(f"offset {first} is past the end of {args.path}.")
+            raise ToolError(
+                f"offset {first} is past the end: {args.path} has {found.lines} lines. "
+                "Leave out offset and limit to read all of it."
+            )
         return "" if bench.for_script else "(empty file)"
     if first == 1 and b"\0" in found.data[:1024]:
         raise ToolError(f"{args.path} is not plain text. Call bash to run, convert or inspect it.")
@@ -45,7 +48,8 @@ async def read(args: ReadArgs, bench: Bench) -> Output | str:
         return text
     if not lines:
         return f"{text}\n[Only the start of line {first}. For more, use bash: sed, cut -b]"
-    return f"{text}[More lines follow. Go on with offset={first + lines}]" if more else text
+    search = f", or search its {found.size:,} bytes with rg" * (found.size > 2 * bench.max_bytes)
+    return f"{text}[More lines follow. Go on with offset={first + lines}{search}]" if more else text
 
 
 def head(data: bytes, max_bytes: int, max_lines: int) -> tuple[str, int, bool]:
@@ -73,5 +77,5 @@ async def write(args: WriteArgs, bench: Bench) -> str:
     data = args.content.encode()
     with attempt(f"write {args.path}"):
         async with bench.sandbox.editing:
-            await bench.sandbox.write(args.path, data)
-    return f"Wrote {len(data)} bytes to {args.path}"
+            new = await bench.sandbox.write(args.path, data)
+    return f"Wrote {len(data)} bytes to {args.path}{', a new file' * new}"

@@ -1,5 +1,6 @@
 """Reading and writing files, in bounded memory."""
 
+import contextlib
 import errno
 import io
 import os
@@ -24,6 +25,15 @@ def _existing(path: str) -> str:
     return os.path.join(folder, alike[0]) if len(alike) == 1 else path
 
 
+def _found(path: str) -> str:
+    """Models invent folders for files that are in the working one."""
+    with contextlib.suppress(FileNotFoundError):
+        path = _existing(path)
+    if not os.path.lexists(path) and os.path.isfile(near := os.path.basename(path)):
+        raise OSError(errno.ENOENT, f"No such file, but there is {os.path.abspath(near)}")
+    return path
+
+
 def _require_regular(mode: int) -> None:
     if stat.S_ISDIR(mode):
         raise OSError(errno.EISDIR, "it is a folder")
@@ -37,7 +47,7 @@ def _open(path: str) -> io.BufferedReader:
 
 
 def read(path: str, start: int, size: int) -> tuple[dict[str, object], bytes]:
-    path = _existing(path)
+    path = _found(path)
     with _open(path) as file:
         total = os.fstat(file.fileno()).st_size
         file.seek(start)
@@ -46,7 +56,7 @@ def read(path: str, start: int, size: int) -> tuple[dict[str, object], bytes]:
 
 def read_from_line(path: str, line: int, size: int) -> tuple[dict[str, object], bytes]:
     """Up to `size` bytes from the start of a line."""
-    path, reached = _existing(path), 1
+    path, reached = _found(path), 1
     with _open(path) as file:
         while reached < line and (chunk := file.read(_CHUNK)):
             breaks = chunk.count(b"\n")
@@ -55,11 +65,15 @@ def read_from_line(path: str, line: int, size: int) -> tuple[dict[str, object], 
                 file.seek(-len(chunk.split(b"\n", breaks)[-1]), os.SEEK_CUR)
             reached += breaks
         total = os.fstat(file.fileno()).st_size
-        return {"path": path, "size": total}, file.read(size)
+        found: dict[str, object] = {"path": path, "size": total}
+        if not (data := file.read(size)) and total:
+            found["lines"] = reached - (os.pread(file.fileno(), 1, total - 1) == b"\n")
+        return found, data
 
 
-def write(path: str, data: bytes, append: bool) -> None:
-    """Replace a file in one step, keeping its mode and owner and any link that leads to it."""
+def write(path: str, data: bytes, append: bool) -> bool:
+    """Whether the file is new. Any other is replaced in one step, keeping its mode and owner and
+    any link that leads to it."""
     if path.endswith("/"):
         raise OSError(errno.EISDIR, "it names a folder")
     path = os.path.realpath(os.path.expanduser(path))
@@ -69,7 +83,7 @@ def write(path: str, data: bytes, append: bool) -> None:
     if append:
         with open(path, "ab") as file:
             file.write(data)
-        return
+        return not old
     folder = os.path.dirname(path)
     os.makedirs(folder, exist_ok=True)
     staged = os.path.join(folder, f".mom-staged-{os.urandom(6).hex()}")
@@ -85,3 +99,4 @@ def write(path: str, data: bytes, append: bool) -> None:
     finally:
         if os.path.exists(staged):
             os.unlink(staged)
+    return not old

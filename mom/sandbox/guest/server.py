@@ -174,8 +174,7 @@ class Guest:
         return files.read_from_line(path, line, size)
 
     def do_write(self, data: bytes, path: str, append: bool) -> Answer:
-        files.write(path, data, append)
-        return {}, b""
+        return {"new": files.write(path, data, append)}, b""
 
     def do_survey(self, _: bytes) -> Answer:
         with self._shelf_lock:
