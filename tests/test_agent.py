@@ -122,6 +122,8 @@ async def test_a_wrong_path_or_offset_is_answered_with_the_right_one(mom, text):
     new, old, *past, elsewhere = [turn.text for turn in mom.last.messages if turn.role == "tool"]
     assert "a new file" in new and "new" not in old and "there is /workspace/a.ini" in elsewhere
     assert ["has 2 lines" in each for each in past] == [True, True]
+    await mom.turn(call("read", path="a.ini", limit=1))
+    assert "Leave out limit" in mom.last.tool_results[0].text
 
 
 async def test_a_providers_variables_reach_only_that_provider(launch):

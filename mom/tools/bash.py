@@ -63,7 +63,9 @@ async def bash(args: BashArgs, bench: Bench) -> Output:
     if done.timed_out:
         parts.append(f"[Killed after {args.timeout:g} s. Raise timeout, or use tmux.]")
     elif done.code == 127:
-        parts.append("[Exit code 127: a command is missing. Check its name, or install it.]")
+        parts.append(
+            "[Exit code 127: a command is missing. Check its name, use a skill, or install it.]"
+        )
     elif done.code:
         parts.append(f"[Exit code {done.code}]")
     text = "\n".join(filter(None, parts)) or "(no output)"

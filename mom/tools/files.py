@@ -48,8 +48,12 @@ async def read(args: ReadArgs, bench: Bench) -> Output | str:
         return text
     if not lines:
         return f"{text}\n[Only the start of line {first}. For more, use bash: sed, cut -b]"
-    search = f", or search its {found.size:,} bytes with rg" * (found.size > 2 * bench.max_bytes)
-    return f"{text}[More lines follow. Go on with offset={first + lines}{search}]" if more else text
+    advice = f"Go on with offset={first + lines}"
+    if found.size > 2 * bench.max_bytes:
+        advice += f", or search its {found.size:,} bytes with rg"
+    elif lines == args.limit:
+        advice = f"Leave out limit to get them all, from offset={first + lines}"
+    return f"{text}[More lines follow. {advice}]" if more else text
 
 
 def head(data: bytes, max_bytes: int, max_lines: int) -> tuple[str, int, bool]:
