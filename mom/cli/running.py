@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -19,6 +20,7 @@ from ..terminal.asking import harmless
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         log_to_stderr("%(message)s")
+        ctx.call_on_close(gc.freeze)  # or leaving would scan all that was imported
         try:
             return super().invoke(ctx)
         except (SetupError, SandboxError, NewerFormat, control.Failure) as error:
