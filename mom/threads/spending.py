@@ -15,8 +15,6 @@ from ..origin import Origin
 
 log = logging.getLogger(__name__)
 
-_SAVE_AFTER = 0.25  # seconds, so that a sync does not compete with each step
-
 Grouping = Literal["day", "channel", "person", "model"]
 
 
@@ -58,14 +56,12 @@ class Ledger:
         # By name, label and its value.
         self.since_start = defaultdict[tuple[str, ...], float](float)
         self._today: dict[str, tuple[str, float]] = {}
-        self._unsaved: list[tuple[object, ...]] = []
 
     async def open(self) -> None:
         self._today = {row.key: (_day(), row.cost) for row in await self.totals("channel", 1)}
 
     async def close(self) -> None:
-        await self._writes.close()
-        await self._save()
+        await self._writes.close(grace=None)
 
     def today(self, channel: str) -> float:
         day, cost = self._today.get(channel, ("", 0))
@@ -77,22 +73,15 @@ class Ledger:
         self.since_start["cost_dollars",] += reply.cost or 0
         self.since_start["tokens", "kind", "input"] += reply.usage.input
         self.since_start["tokens", "kind", "output"] += reply.usage.output
-        if not self._unsaved:
-            self._writes.start(self._save(after=_SAVE_AFTER))
-        who = _day(), origin.channel, origin.asker.name, reply.model
-        amounts = reply.usage.input, reply.usage.output, reply.cost or 0, reply.cost is None
-        self._unsaved.append((*who, *amounts))
-
-    async def _save(self, after: float = 0) -> None:
-        await asyncio.sleep(after)
         sql = """INSERT INTO usage VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
             requests = requests + 1, input = input + excluded.input, cost = cost + excluded.cost,
             output = output + excluded.output, unpriced = unpriced + excluded.unpriced"""
-        rows, self._unsaved = self._unsaved, []
-        await self._database.run(lambda db: db.executemany(sql, rows).close())
+        who = _day(), origin.channel, origin.asker.name, reply.model
+        amounts = reply.usage.input, reply.usage.output, reply.cost or 0, reply.cost is None
+        self._writes.start(self._database.execute(sql, *who, *amounts))
 
     async def totals(self, by: Grouping, days: int, channel: str | None = None) -> list[Row]:
-        await self._save()
+        await asyncio.sleep(0)  # so that writes that were just begun go first
         sql = f"""SELECT {by}, sum(requests), sum(input), sum(output), sum(cost), sum(unpriced)
             FROM usage WHERE day > ? AND channel = coalesce(?, channel) GROUP BY 1 ORDER BY 1"""
         return [Row(*row) for row in await self._database.execute(sql, _day(days), channel)]
