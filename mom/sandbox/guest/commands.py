@@ -78,8 +78,7 @@ class Command:
                 deadline = time.monotonic() + _LAST_WORDS
         else:
             threading.Thread(target=self._discard, daemon=True).start()
-        code = self._shell.wait()
-        return code if code >= 0 else 128 - code
+        return exit_code(self._shell)
 
     def _discard(self) -> None:
         """Keep the pipe open, so that a background child does not die of writing to it."""
@@ -107,6 +106,12 @@ class Command:
         while children := {pid for pid, parent in parents.items() if parent in family} - family:
             family |= children
         return family
+
+
+def exit_code(process: "subprocess.Popen[bytes]") -> int:
+    """Wait for it. An end by a signal is counted as a shell would."""
+    code = process.wait()
+    return code if code >= 0 else 128 - code
 
 
 def processes() -> list[int]:

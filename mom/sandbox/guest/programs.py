@@ -11,6 +11,8 @@ import subprocess
 import termios
 import time
 
+from .commands import exit_code, send_signal
+
 _QUIET_SECONDS = 30
 _MAX_LOG = 2**20
 
@@ -99,7 +101,5 @@ def _start(command: str, env: dict[str, str], *ends: int) -> "subprocess.Popen[b
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> int:
-    with contextlib.suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    code = process.wait()
-    return code if code >= 0 else 128 - code
+    send_signal({-process.pid}, signal.SIGKILL)
+    return exit_code(process)
