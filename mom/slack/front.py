@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
-from ..agent.loop import Event
+from ..agent.loop import Event, Retry
 from ..background import Background
 from ..config import Config
 from ..database import Database
@@ -90,7 +90,9 @@ class SlackFront:
             await self._work.close()
 
     def watch(self, message: Message) -> Callable[[Event], None]:
-        if message.id not in self._lives:  # it is, when a turn is tried again after a full disk
+        if message.id in self._lives:
+            self._lives[message.id][0].watch(Retry("The turn is tried again after a full disk."))
+        else:
             live, after = self._lives[message.id] = self._queue(message)
             live.begin(after, quietly=message.kind is Kind.MAYBE)
         return self._lives[message.id][0].watch
